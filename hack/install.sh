@@ -29,7 +29,7 @@ usable() {
 link() {
   local path
   for path in "${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS/$1}" "$(command -v "$1" || true)" \
-    "$cache"/{go,conda/*/bin,envtest/k8s/*}/"$1"; do
+    "$cache"/{go,conda/*/bin,debian/*/usr/bin,envtest/k8s/*}/"$1"; do
     if usable "$1" "$path"; then
       [[ $path == /* ]] || path=$PWD/$path
       [[ $path -ef $tools/$1 ]] || ln -sf "$path" "$tools/$1"
@@ -44,6 +44,12 @@ from_conda() {
   command -v micromamba >/dev/null &&
     micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$cache/conda/${1/=/-}" "$1"
 }
+
+# from_debian PACKAGE: unpacks it, since installing it could start a server.
+from_debian() (
+  command -v apt-get >/dev/null && mkdir -p "$cache/debian/$1" && cd "$cache/debian/$1" &&
+    apt-get download -qq "$1" 2>/dev/null && dpkg --extract "$1"_*.deb .
+)
 
 from_go() { GOBIN=$cache/go go install "$1"; }
 
@@ -61,6 +67,7 @@ fetch() {
     kube-controller-manager | kube-scheduler) from_conda "kubernetes-server=$kubernetes_version" ;;
     kubelet | kube-proxy) from_conda "kubernetes-node=$kubernetes_version" ;;
     helm) from_conda "kubernetes-helm=$helm_version" || from_go "helm.sh/helm/v4/cmd/helm@v$helm_version" ;;
+    promtool) from_debian promtool || from_debian prometheus ;; # conda-forge's Prometheus lacks it.
     controller-gen) from_go "sigs.k8s.io/controller-tools/cmd/controller-gen@v$controller_gen_version" ;;
     golangci-lint)
       from_conda "golangci-lint=$golangci_lint_version" ||
@@ -76,7 +83,7 @@ for program in "$@"; do
   echo "Installing $program into .cache" >&2
   if ! { fetch "$program" >&2 && link "$program"; }; then
     echo "Could not install $program. Put it on PATH or in the folder that KUBEBUILDER_ASSETS names," \
-      "or install micromamba, with which this script gets it from conda-forge." >&2
+      "or install micromamba, with which this script gets most programs from conda-forge." >&2
     exit 1
   fi
 done

@@ -1,0 +1,50 @@
+# Run by `make lint`, with `promtool test rules`.
+rule_files: [alerts.yaml]
+tests:
+  - name: a healthy cluster raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'coredns_tailscale_synced{zone="ts.net."}', values: 0 1+0x59}
+      - {series: 'coredns_tailscale_watching{zone="ts.net."}', values: 1+0x55 0+0x4}
+      - {series: coredns_ts_operator_paused, values: 0+0x60}
+      - {series: 'coredns_ts_egress_services{proxy_group="a", state="ready"}', values: 900+0x60}
+      - {series: 'coredns_ts_egress_services{proxy_group="a", state="pending"}', values: 0+0x55 3+0x4}
+      - {series: 'coredns_ts_egress_services{proxy_group="a", state="partially_ready"}', values: 0+0x50 9+0x9}
+      - {series: 'coredns_ts_egress_entries_used{proxy_group="a"}', values: 900+0x60}
+      - {series: 'coredns_ts_egress_entries_limit{proxy_group="a"}', values: 1000+0x60}
+      - {series: 'coredns_ts_exposed_services{state="Exposed"}', values: 5+0x60}
+    promql_expr_test:
+      - {eval_time: 60m, expr: &firing 'sum by (alertname) (ALERTS{alertstate="firing"})', exp_samples: []}
+
+  - name: each lasting fault raises its alert
+    interval: 1m
+    input_series:
+      - {series: 'coredns_tailscale_synced{instance="new"}', values: 0+0x60}
+      - {series: 'coredns_tailscale_watching{instance="new"}', values: 0+0x60}
+      - {series: 'coredns_tailscale_synced{instance="old"}', values: 1+0x60}
+      - {series: 'coredns_tailscale_watching{instance="old"}', values: 0+0x60}
+      - {series: coredns_ts_operator_paused, values: 1+0x60}
+      - {series: 'coredns_ts_egress_services{proxy_group="a", state="target_missing"}', values: 1+0x60}
+      - {series: 'coredns_ts_egress_services{proxy_group="a", state="partially_ready"}', values: 1+0x60}
+      - {series: 'coredns_ts_egress_entries_used{proxy_group="a"}', values: 901+0x60}
+      - {series: 'coredns_ts_egress_entries_limit{proxy_group="a"}', values: 1000+0x60}
+      - {series: 'coredns_ts_egress_ports_used{proxy_group="b"}', values: 3601+0x60}
+      - {series: 'coredns_ts_egress_ports_limit{proxy_group="b"}', values: 4000+0x60}
+      - {series: 'coredns_ts_exposed_services{state="NameTaken"}', values: 1+0x60}
+    promql_expr_test:
+      - eval_time: 60m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TailscaleDNSNotSynced"}', value: 1}
+          - {labels: '{alertname="TailscaleDNSStale"}', value: 1}
+          - {labels: '{alertname="TailscaleOperatorPaused"}', value: 1}
+          - {labels: '{alertname="TailscaleEgressNotReady"}', value: 1}
+          - {labels: '{alertname="TailscaleEgressDegraded"}', value: 1}
+          - {labels: '{alertname="TailscaleEgressGroupNearlyFull"}', value: 2}
+          - {labels: '{alertname="TailscaleServiceNotExposed"}', value: 1}
+
+  - name: a silent operator raises its alert
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="TailscaleOperatorDown"}', value: 1}]
