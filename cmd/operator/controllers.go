@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
@@ -36,6 +37,8 @@ func runControllers(ctx context.Context, parent ctrl.Manager, cfg config.Operato
 		Cache:   kube.CacheOptions(cfg.Namespace),
 		Client:  client.Options{FieldOwner: programName},
 		Metrics: metricsserver.Options{BindAddress: "0"},
+		// A second mapper would hold the cluster's whole discovery data again.
+		MapperProvider: func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return parent.GetRESTMapper(), nil },
 		// The names come back after each pause.
 		Controller: ctrlconfig.Controller{SkipNameValidation: new(true)},
 	})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,11 +19,6 @@ import (
 )
 
 const (
-	// parallelChanges is how many Services of a group are written at once.
-	parallelChanges = 8
-	// passBudget ends a pass through a mass change, so that other groups get their
-	// turn, and so that a failing proxy is noticed.
-	passBudget = 750 * time.Millisecond
 	// firstRetry and lastRetry bound the wait after a Service's write has failed.
 	firstRetry = 100 * time.Millisecond
 	lastRetry  = 15 * time.Second
@@ -39,20 +33,19 @@ const (
 func (p *pass) applyChanges(ctx context.Context, changes []plan.Change) {
 	failed := p.memory.failures
 	p.memory.failures = map[types.NamespacedName]backoff{}
-	deadline := time.Now().Add(passBudget)
-	slots := make(chan struct{}, parallelChanges)
-	var wg sync.WaitGroup
+	turn := p.writers.begin()
+	defer turn.end()
+	late := false
 	for _, change := range changes {
 		timer, hasFailed := failed[change.Subject]
-		switch late := time.Now().After(deadline); {
+		late = late || turn.isOver() || p.lostProxy(ctx)
+		switch {
 		case hasFailed && (late || !timer.isDue()):
 			p.retryLater(change.Subject, timer)
 		case late:
-			p.againAt(deadline)
+			p.againAt(turn.start)
 		default:
-			slots <- struct{}{}
-			wg.Go(func() {
-				defer func() { <-slots }()
+			turn.run(func() {
 				if err := p.apply(ctx, change); err != nil {
 					p.reportFailure(ctx, change, err)
 					p.retryLater(change.Subject, timer.next(firstRetry, lastRetry))
@@ -60,7 +53,6 @@ func (p *pass) applyChanges(ctx context.Context, changes []plan.Change) {
 			})
 		}
 	}
-	wg.Wait()
 }
 
 func (p *pass) retryLater(subject types.NamespacedName, timer backoff) {

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/coredns-ts/coredns-ts/internal/contract"
 	"github.com/coredns-ts/coredns-ts/internal/egress/plan"
@@ -134,6 +135,14 @@ func (p *pass) nudgeProxies(ctx context.Context, stored bool) error {
 	}
 	p.memory.nudges = nudges
 	return errors.Join(errs...)
+}
+
+// lostProxy reports whether the plan sends traffic to a proxy that has since failed or begun to stop.
+func (p *pass) lostProxy(ctx context.Context) bool {
+	return slices.ContainsFunc(p.Proxies, func(proxy plan.Proxy) bool {
+		now, err := kube.Find[corev1.Pod](ctx, p.index, p.Namespace, proxy.Pod.Name, client.UnsafeDisableDeepCopy)
+		return err == nil && proxy.Lost(now)
+	})
 }
 
 func (p *pass) openGates(ctx context.Context) error {

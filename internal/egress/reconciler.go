@@ -31,6 +31,7 @@ type reconciler struct {
 	client   client.Client
 	live     client.Reader
 	index    *index
+	writers  *writers
 	recorder events.EventRecorder
 	cfg      config.Operator
 

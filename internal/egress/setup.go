@@ -31,8 +31,9 @@ import (
 // +kubebuilder:rbac:namespace=tailscale,groups="",resources=pods/status,verbs=patch
 // +kubebuilder:rbac:namespace=tailscale,groups=discovery.k8s.io,resources=endpointslices,verbs=list;watch;create;update;delete
 
-// parallelGroups is how many groups are reconciled at once.
-const parallelGroups = 8
+// parallelGroups is how many groups are reconciled at once. Most of them only
+// wait for the API server, whose load the writers bound.
+const parallelGroups = 32
 
 // Setup adds the egress controllers to a manager.
 func Setup(mgr ctrl.Manager, cfg config.Operator) error {
@@ -40,7 +41,10 @@ func Setup(mgr ctrl.Manager, cfg config.Operator) error {
 	recorder := mgr.GetEventRecorder("coredns-ts-egress")
 	resetMetrics()
 
-	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), index: index, recorder: recorder, cfg: cfg, memories: map[string]*memory{}}
+	r := &reconciler{
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), index: index, writers: newWriters(),
+		recorder: recorder, cfg: cfg, memories: map[string]*memory{},
+	}
 	err := ctrl.NewControllerManagedBy(mgr).Named("egress").
 		WithOptions(controller.Options{MaxConcurrentReconciles: parallelGroups}).
 		Watches(&v1alpha1.ProxyGroup{}, enqueue(index.groupsOfGroup), builder.WithPredicates(predicate.GenerationChangedPredicate{})).

@@ -2,8 +2,10 @@ package egress
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -139,6 +141,42 @@ func TestStatusFollowsTheProxies(t *testing.T) {
 		r.remove(child)
 		r.awaitRoutes("web", web, tcp(80))
 	})
+}
+
+func TestAFailedProxyLosesItsTrafficAheadOfAMassChange(t *testing.T) {
+	r := newRig(t, apiserver.IPv4)
+	r.put("db", group, db, tcp(80))
+	r.awaitRoutes("db", db, tcp(80))
+	r.must(r.operator.Stop())
+	const many = 40
+	for i := range many {
+		r.put(fmt.Sprint("new-", i), group, fmt.Sprintf("new-%d.tail1234.ts.net", i), tcp(80))
+	}
+
+	var created, createdFirst atomic.Int64
+	held, release := context.WithCancel(t.Context())
+	defer release()
+	r.faults.OnWrite(func(req apiserver.Request) apiserver.Verdict {
+		switch {
+		case req.Resource == "services" && req.Verb == "create":
+			created.Add(1)
+			<-held.Done()
+		case req.Resource == "endpointslices" && req.Verb == "update":
+			createdFirst.CompareAndSwap(0, created.Load())
+		}
+		return apiserver.Pass
+	})
+	r.must(r.operator.Start())
+	wait.Equal(r, "the mass change to begin", true, func() (bool, error) { return created.Load() > 0, nil })
+	r.sim.SetHealthy(group+"-1", false)
+	r.kubectl("wait", "pod/"+group+"-1", "--for=condition=ContainersReady=false", "--namespace", apiserver.Namespace, "--timeout=90s")
+	wait.Hold(r, 300*time.Millisecond, "the route, while the operator learns of the failure", r.routed("db", tcp(80), db, 2))
+	release()
+
+	wait.For(r, "the withdrawal", r.routed("db", tcp(80), db, 1))
+	if n := createdFirst.Load(); n >= many {
+		t.Errorf("all %d new Services were written before the failed proxy left a slice", n)
+	}
 }
 
 func TestResyncFollowsANameThatPassesToATailscaleService(t *testing.T) {

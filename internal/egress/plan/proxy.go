@@ -94,6 +94,11 @@ func (x *Proxy) Running() bool { return x.current && x.Pod.DeletionTimestamp == 
 // serving reports whether the proxy may be given traffic.
 func (x *Proxy) serving() bool { return x.Running() && x.healthy }
 
+// Lost reports whether a proxy that served no longer does, given its Pod as it is now, or nil.
+func (x *Proxy) Lost(now *corev1.Pod) bool {
+	return x.serving() && (now == nil || now.UID != x.Pod.UID || now.DeletionTimestamp != nil || !healthy(now))
+}
+
 // applied returns the proxy's state of a member's entry, if it has the same target.
 func (x *Proxy) applied(m *member) (egressservices.ServiceStatus, bool) {
 	entry, ok := x.Entries[m.key]
