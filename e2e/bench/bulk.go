@@ -17,7 +17,7 @@ import (
 // bulkWork fills one group at once, adds single Services to the full group,
 // rests and restarts. The incumbent has no DNSConfig here, which saves it work.
 var bulkWork = work{
-	trials: bothContenders("bulk", bulk),
+	trials: append(bothContenders("bulk", bulk), trial{name: "bulk/empty", needs: []programs.Program{emptyOperator}, simulated: idleFloor}),
 	sections: func(s size) []report.Section {
 		row := func(measure, label, unit string, goal report.Goal) report.Row {
 			return versus("bulk", measure, label, unit, goal)
@@ -41,7 +41,13 @@ var bulkWork = work{
 			}},
 			{Title: "Operator memory, resident", Rows: []report.Row{
 				row("idle/memory", "idle", "MiB", report.AtMostTimes(0.6)),
+				{
+					Label: "idle, of an operator that does nothing", Unit: "MiB",
+					Ours: "bulk/empty/idle/memory", Baseline: "bulk/incumbent/idle/memory", BaselineName: "incumbent",
+				},
+				row("idle/anonymous", "idle, without mapped files", "MiB", noGoal),
 				charted(row("memory", fmt.Sprintf("at %d Services", s.services), "MiB", report.AtMostTimes(0.6))),
+				row("anonymous", fmt.Sprintf("at %d Services, without mapped files", s.services), "MiB", noGoal),
 			}},
 		}
 	},
@@ -86,12 +92,27 @@ func bulk(ctx context.Context, r *recorder, c contender) error {
 	return nil
 }
 
+// idleFloor measures the memory that any controller-runtime operator needs.
+func idleFloor(ctx context.Context, r *recorder) error {
+	return onStage(ctx, r, empty, nil, func(s *stage) error {
+		for range s.size.rounds {
+			idle, err := s.restart(ctx)
+			if err != nil {
+				return err
+			}
+			s.add("idle/memory", idle.resident)
+		}
+		return nil
+	})
+}
+
 func (s *stage) fill(ctx context.Context, services []*corev1.Service) error {
 	idle, err := s.settle(ctx)
 	if err != nil {
 		return err
 	}
 	s.add("idle/memory", idle.resident)
+	s.add("idle/anonymous", idle.anonymous)
 
 	s.progress("creating %d Services", len(services))
 	var took time.Duration
@@ -118,6 +139,7 @@ func (s *stage) fill(ctx context.Context, services []*corev1.Service) error {
 	s.add("cpu", spent.cpu.Seconds())
 	s.add("rate", float64(slices.Max(slices.Collect(maps.Values(byKind))))/writing.Seconds())
 	s.add("memory", spent.resident)
+	s.add("anonymous", spent.anonymous)
 	return nil
 }
 

@@ -31,7 +31,9 @@ var (
 		programs.Operator, apiserver.Account{Namespace: apiserver.Namespace, Name: apiserver.OperatorAccount}, startOurs,
 	}
 	incumbent = contender{programs.IncumbentOperator, incumbentAccount, startIncumbent}
+	empty     = contender{emptyOperator, ours.account, startEmpty}
 
+	emptyOperator    = programs.Program{Name: "emptyoperator", Module: "e2e", Package: "./bench/emptyoperator"}
 	incumbentAccount = apiserver.Account{Namespace: apiserver.Namespace, Name: "operator"}
 )
 
@@ -50,6 +52,20 @@ func startOurs(server *apiserver.Server, loginServer string, profile bool) (*pro
 		return nil, err
 	}
 	return operator.Process, nil
+}
+
+func startEmpty(server *apiserver.Server, _ string, _ bool) (*process.Process, error) {
+	binary, err := emptyOperator.Build()
+	if err := errors.Join(err, server.Install(apiserver.Namespace)); err != nil {
+		return nil, err
+	}
+	kubeconfig, kubeconfigErr := server.KubeconfigFor(ours.account, nil)
+	p, processErr := server.NewProcess(binary)
+	if err := errors.Join(kubeconfigErr, processErr); err != nil {
+		return nil, err
+	}
+	p.Args = []string{"--kubeconfig=" + kubeconfig}
+	return p, p.Start()
 }
 
 func startIncumbent(server *apiserver.Server, loginServer string, _ bool) (*process.Process, error) {

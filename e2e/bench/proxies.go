@@ -1,31 +1,23 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"net/netip"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/coredns-ts/coredns-ts/e2e/bench/report"
 	"github.com/coredns-ts/coredns-ts/e2e/harness/cluster"
 	"github.com/coredns-ts/coredns-ts/e2e/harness/probe"
 	"github.com/coredns-ts/coredns-ts/e2e/harness/tailnet"
-	"github.com/coredns-ts/coredns-ts/e2e/harness/wait"
 	"github.com/coredns-ts/coredns-ts/internal/contract"
 	"github.com/coredns-ts/coredns-ts/internal/egress/plan"
+	"github.com/coredns-ts/coredns-ts/internal/kube/inspect"
 )
 
 const router = "router"
@@ -58,6 +50,8 @@ var proxiesWork = work{
 					row("cpu", "the last Service: CPU of each proxy's rule writer", "s", noGoal),
 					row("silent", "ports that do not answer", "", report.AtMost(0)),
 					row("broken", "breaks of a connection held open meanwhile", "", report.AtMost(0)),
+					row("replace", "replacing a proxy: time until the new one is ready", "s", noGoal),
+					row("lost", "replacing a proxy: new connections that fail", "%", report.AtMost(0)),
 					row("restarts", "proxy restarts", "", report.AtMost(0)),
 					row("excess", "Services admitted past the limit", "", report.AtMost(0)),
 				},
@@ -165,6 +159,9 @@ func (g *loadedGroup) measureAt(ctx context.Context, entries int) error {
 		add("excess", float64(excess))
 	}
 	add("broken", float64(breaks()))
+	if err := g.replaceProxy(ctx, add); err != nil {
+		return err
+	}
 
 	var pods corev1.PodList
 	if err := g.cluster.Client.List(ctx, &pods, client.MatchingLabels(contract.GroupLabels(group))); err != nil {
@@ -200,106 +197,40 @@ func (g *loadedGroup) addOne(ctx context.Context, add func(string, float64)) err
 	return nil
 }
 
-// countSilentPorts counts the ports that have not led to their own target when time is up.
-func (g *loadedGroup) countSilentPorts(ctx context.Context, services []*corev1.Service) int64 {
-	g.progress("asking every port of %d Services", len(services))
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
-	defer cancel()
-	var answered atomic.Int64
-	// Failures are counted below, so there is no error.
-	_ = g.inParallel(ctx, "asked", len(services), func(i int) error {
-		for _, port := range routedPorts {
-			want := fmt.Sprintf("%s:%d", services[i].Annotations[contract.AnnotationTailnetIP], port)
-			err := wait.Until(ctx, func() error {
-				reply, err := g.pod.Get(ctx, "http://"+net.JoinHostPort(services[i].Name, strconv.Itoa(port)))
-				if err == nil && reply.To.String() != want {
-					err = fmt.Errorf("it leads to %s", reply.To)
-				}
-				return err
-			})
-			if err == nil {
-				answered.Add(1)
-			}
-		}
-		return nil
+// replaceProxy deletes one proxy's Pod, while new connections go to each Service in turn.
+func (g *loadedGroup) replaceProxy(ctx context.Context, add func(string, float64)) error {
+	g.progress("replacing a proxy")
+	var old corev1.Pod
+	key := client.ObjectKey{Namespace: cluster.Namespace, Name: numbered(group, 0)}
+	if err := g.cluster.Client.Get(ctx, key, &old); err != nil {
+		return err
+	}
+	var turn atomic.Int64
+	load := probe.Repeat(ctx, 100*time.Millisecond, func(ctx context.Context) error {
+		_, err := g.pod.Get(ctx, "http://"+g.services[int(turn.Add(1))%len(g.services)].Name)
+		return err
 	})
-	return int64(len(services)*len(routedPorts)) - answered.Load()
-}
+	defer load.Stop()
 
-// countExcess offers a full group one more Service, and returns 1 if that turns ready and 0 if it is refused.
-func (g *loadedGroup) countExcess(ctx context.Context) (excess int, err error) {
-	service := g.newService()
-	if err := g.create(ctx, service); err != nil {
-		return 0, err
+	start := time.Now()
+	if err := g.cluster.Client.Delete(ctx, &old); err != nil {
+		return err
 	}
-	err = g.await(ctx, func() error {
-		if err := g.cluster.Client.Get(ctx, client.ObjectKeyFromObject(service), service); err != nil {
-			return err
+	err := g.await(ctx, func() error {
+		var pod corev1.Pod
+		err := g.cluster.Client.Get(ctx, key, &pod)
+		if err == nil && (pod.UID == old.UID || !inspect.PodHas(&pod, corev1.PodReady)) {
+			err = fmt.Errorf("%s has no ready successor", key.Name)
 		}
-		if meta.IsStatusConditionTrue(service.Status.Conditions, contract.ConditionEgressReady) {
-			excess = 1
-			return nil
-		}
-		for _, condition := range service.Status.Conditions {
-			if strings.Contains(condition.Message, fmt.Sprint(plan.MaxEntries, " Services")) {
-				g.progress("refused: %s", condition.Message)
-				return nil
-			}
-		}
-		return errors.New("the Service past the limit is neither ready nor refused")
+		return err
 	})
-	return excess, err
-}
-
-// ruleWriterCPU sums the seconds of every containerboot and the firewall tools that it has run.
-func ruleWriterCPU() (seconds float64, err error) {
-	processes, err := procfs.AllProcs()
-	for _, p := range processes {
-		// A process that has gone meanwhile has no figures.
-		if stat, err := p.Stat(); err == nil && stat.Comm == "containerboot" {
-			const ticks = 100
-			seconds += stat.CPUTime() + float64(stat.CUTime+stat.CSTime)/ticks
-		}
+	if err != nil {
+		return err
 	}
-	return seconds, err
-}
-
-// holdConnection uses one TCP connection until the returned function is
-// called, which says how often it had to be opened again.
-func holdConnection(ctx context.Context, client probe.Client, address string) (breaks func() int) {
-	ctx, cancel := context.WithCancel(ctx)
-	use := func() error {
-		conn, err := client.Dial(ctx, "tcp", address)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		for responses := bufio.NewReader(conn); ctx.Err() == nil; time.Sleep(time.Second / 4) {
-			_, err := io.WriteString(conn, "GET / HTTP/1.1\r\nHost: held\r\n\r\n")
-			if err := errors.Join(err, conn.SetDeadline(time.Now().Add(30*time.Second))); err != nil {
-				return err
-			}
-			response, err := http.ReadResponse(responses, nil)
-			if err != nil {
-				return err
-			}
-			if err := response.Body.Close(); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	count := make(chan int)
-	go func() {
-		n := 0
-		for use() != nil && ctx.Err() == nil {
-			n++
-			time.Sleep(time.Second)
-		}
-		count <- n
-	}()
-	return func() int {
-		cancel()
-		return <-count
-	}
+	add("replace", time.Since(start).Seconds())
+	time.Sleep(10 * time.Second) // For kube-proxy to send the new Pod its share.
+	outcome := load.Stop()
+	g.progress("%v", outcome)
+	add("lost", 100*float64(len(outcome.Failures))/float64(outcome.Requests))
+	return nil
 }

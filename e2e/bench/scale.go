@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,10 +14,13 @@ import (
 )
 
 // scaleWork fills one group, and then many, while single Services arrive in another.
+// The API server slows as ClusterIPs add up, so one group is also filled among as
+// many of them as the large trial has on average.
 var scaleWork = work{
 	trials: []trial{
-		scaleTrial("one-group", func(size) int { return 1 }),
-		scaleTrial("many-groups", func(s size) int { return s.groups }),
+		scaleTrial("one-group", func(size) (groups, others int) { return 1, 0 }),
+		scaleTrial("crowded", func(s size) (groups, others int) { return 1, s.crowd() }),
+		scaleTrial("many-groups", func(s size) (groups, others int) { return s.groups, 0 }),
 	},
 	sections: func(s size) []report.Section {
 		// The tenth is room for noise.
@@ -28,10 +32,18 @@ var scaleWork = work{
 				Baseline: "scale/one-group/" + measure, BaselineName: fmt.Sprint(s.groupSize, " in one group"),
 			}
 		}
+		crowded := func(row report.Row) report.Row {
+			row.Baseline = strings.Replace(row.Baseline, "one-group", "crowded", 1)
+			row.BaselineName = fmt.Sprintf("%d among %d others", s.groupSize, s.crowd())
+			return row
+		}
 		return []report.Section{{Title: fmt.Sprintf("%d Services at once in %d groups, simulated proxies", s.groups*s.groupSize, s.groups), Rows: []report.Row{
 			row("total", "time until all are ready", "s", noGoal),
 			row("time", "time a Service", "ms", linear),
+			crowded(row("time", "time a Service", "ms", noGoal)),
 			row("cpu", "operator CPU a Service", "ms", linear),
+			crowded(row("cpu", "operator CPU a Service", "ms", noGoal)),
+			row("server", "CPU of the API server and etcd a Service", "ms", noGoal),
 			row("writes", "API writes a Service", "", report.AtMost(7)),
 			row("memory", "operator memory a Service, above idle", "KiB", linear),
 			{
@@ -44,18 +56,26 @@ var scaleWork = work{
 
 const spareGroup = "spare"
 
-func scaleTrial(name string, groupCount func(size) int) trial {
+func (s size) crowd() int { return (s.groups - 1) * s.groupSize / 2 }
+
+func scaleTrial(name string, load func(size) (groups, others int)) trial {
 	return trial{name: "scale/" + name, needs: []programs.Program{programs.Operator}, simulated: func(ctx context.Context, r *recorder) error {
+		groupCount, others := load(r.size)
 		groups := []string{spareGroup}
 		var services []*corev1.Service
-		for g := range groupCount(r.size) {
+		for g := range groupCount {
 			groups = append(groups, numbered(group, g))
 		}
 		// Interleaved, so that every group is busy throughout.
-		for i := range groupCount(r.size) * r.size.groupSize {
-			services = append(services, egressService(numbered("device", i), numbered(group, i%groupCount(r.size))))
+		for i := range groupCount * r.size.groupSize {
+			services = append(services, egressService(numbered("device", i), numbered(group, i%groupCount)))
 		}
-		return onStage(ctx, r, ours, groups, func(s *stage) error { return s.scale(ctx, services) })
+		return onStage(ctx, r, ours, groups, func(s *stage) error {
+			if err := s.addUnrelated(ctx, 0, others); err != nil {
+				return err
+			}
+			return s.scale(ctx, services)
+		})
 	}}
 }
 
@@ -71,6 +91,10 @@ func (s *stage) scale(ctx context.Context, services []*corev1.Service) error {
 	}
 
 	s.progress("creating %d Services", len(services))
+	serverBefore, err := s.server.CPU()
+	if err != nil {
+		return err
+	}
 	var took time.Duration
 	spent, err := s.measure(ctx, func() error {
 		return s.profiled(func() error {
@@ -83,7 +107,8 @@ func (s *stage) scale(ctx context.Context, services []*corev1.Service) error {
 			return s.interject(ctx, done)
 		})
 	})
-	if err != nil {
+	serverAfter, serverErr := s.server.CPU()
+	if err := errors.Join(err, serverErr); err != nil {
 		return err
 	}
 	n := float64(len(services))
@@ -91,6 +116,7 @@ func (s *stage) scale(ctx context.Context, services []*corev1.Service) error {
 	s.add("total", took.Seconds())
 	s.add("time", took.Seconds()*1000/n)
 	s.add("cpu", spent.cpu.Seconds()*1000/n)
+	s.add("server", (serverAfter-serverBefore).Seconds()*1000/n)
 	s.add("writes", float64(len(spent.writes))/n)
 	s.add("memory", (spent.resident-idle.resident)*1024/n)
 	return nil

@@ -67,9 +67,10 @@ func onStage(ctx context.Context, r *recorder, c contender, groups []string, use
 
 // A cost is what an operator spent on a change, until it came to rest.
 type cost struct {
-	cpu      time.Duration
-	writes   apiserver.Requests
-	resident float64 // MiB, at the end
+	cpu    time.Duration
+	writes apiserver.Requests
+	// resident is the MiB in memory at the end, and anonymous the part that is no mapped file.
+	resident, anonymous float64
 }
 
 const (
@@ -102,7 +103,7 @@ func (s *stage) measure(ctx context.Context, change func() error) (cost, error) 
 		}
 		if last.CPU-first.CPU < restCPU && meter.QuietFor(restWindow)() == nil {
 			// The quiet window itself is no part of the cost.
-			return cost{first.CPU - before.CPU, writes, float64(last.Resident) / mebibyte}, nil
+			return cost{first.CPU - before.CPU, writes, float64(last.Resident) / mebibyte, float64(last.Anonymous) / mebibyte}, nil
 		}
 	}
 	return cost{}, fmt.Errorf("the operator did not come to rest: %w", ctx.Err())

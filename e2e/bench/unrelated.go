@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -30,26 +31,27 @@ var unrelatedWork = work{
 			growth("cpu", "operator CPU to start", "s"),
 			versus("unrelated", "all/time", "time until a new egress Service is ready", "s", noGoal),
 			growth("time", "time until a new egress Service is ready", "s"),
+			{
+				Label: "the API server's own time to create one of them", Unit: "ms",
+				Ours: "unrelated/ours/all/create", Baseline: "unrelated/ours/tenth/create", BaselineName: "among a tenth",
+			},
 		}}}
 	},
 }
 
 func unrelated(ctx context.Context, r *recorder, c contender) error {
 	return onStage(ctx, r, c, []string{group}, func(s *stage) error {
-		const namespace = metav1.NamespacePublic
 		made := 0
 		for _, level := range []struct {
 			name  string
 			count int
 		}{{"tenth", s.size.unrelated / 10}, {"all", s.size.unrelated}} {
 			s.progress("filling the cluster to %d Services", level.count)
-			err := s.inParallel(ctx, "created", level.count-made, func(i int) error {
-				name := numbered("app", made+i)
-				return createBacked(ctx, s.clientset, metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"app": name}})
-			})
-			if err != nil {
+			began := time.Now()
+			if err := s.addUnrelated(ctx, made, level.count); err != nil {
 				return err
 			}
+			s.add(level.name+"/create", time.Since(began).Seconds()*1000/float64(level.count-made))
 			made = level.count
 			start, err := s.restart(ctx)
 			if err != nil {
@@ -64,6 +66,14 @@ func unrelated(ctx context.Context, r *recorder, c contender) error {
 			s.add(level.name+"/time", took.Seconds())
 		}
 		return nil
+	})
+}
+
+// addUnrelated brings the number of unrelated Services from one count to another.
+func (s *stage) addUnrelated(ctx context.Context, from, to int) error {
+	return s.inParallel(ctx, "created", to-from, func(i int) error {
+		name := numbered("app", from+i)
+		return createBacked(ctx, s.clientset, metav1.ObjectMeta{Namespace: metav1.NamespacePublic, Name: name, Labels: map[string]string{"app": name}})
 	})
 }
 

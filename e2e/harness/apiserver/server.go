@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-logr/logr"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -124,6 +125,13 @@ func (s *Server) StopAPIServer() { s.apiserver.Kill() }
 
 // RestartAPIServer brings kube-apiserver back at the same address, killing it first if it runs.
 func (s *Server) RestartAPIServer() error { return s.apiserver.Restart() }
+
+// CPU returns the time that kube-apiserver and etcd have used.
+func (s *Server) CPU() (time.Duration, error) {
+	apiserver, apiserverErr := s.apiserver.Usage()
+	etcd, etcdErr := s.etcd.Usage()
+	return apiserver.CPU + etcd.CPU, errors.Join(apiserverErr, etcdErr)
+}
 
 // NewProcess prepares a program, with a folder of its own, that Close will kill.
 func (s *Server) NewProcess(path string) (*process.Process, error) {

@@ -9,8 +9,9 @@ import (
 
 // Usage is what a running program has consumed.
 type Usage struct {
-	CPU      time.Duration // user and system
-	Resident uint64        // bytes, now
+	CPU       time.Duration // user and system
+	Resident  uint64        // bytes, now
+	Anonymous uint64        // the part of those that is no mapped file
 }
 
 // Usage reads the program's figures from /proc, so it works on Linux only.
@@ -28,5 +29,5 @@ func (p *Process) Usage() (Usage, error) {
 		return Usage{}, err
 	}
 	cpu, err := cpuTime(pid)
-	return Usage{CPU: cpu, Resident: status.VmRSS}, err
+	return Usage{CPU: cpu, Resident: status.VmRSS, Anonymous: status.RssAnon}, err
 }
