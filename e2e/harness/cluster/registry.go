@@ -39,8 +39,7 @@ func startRegistry() error {
 		images[filepath.Base(filepath.Dir(dir))] = storedImage{dir, list.Manifests[0]}
 	}
 	for _, host := range []string{"docker.io", "ghcr.io", "registry.k8s.io", "localhost", "registry.test"} {
-		hosts := fmt.Appendf(nil, "server = \"http://%[1]s\"\n[host.\"http://%[1]s\"]\n", registryAddress)
-		if err := writeFile(filepath.Join(stateDir, "registries", host, "hosts.toml"), hosts); err != nil {
+		if err := pullFrom(registryAddress, host); err != nil {
 			return err
 		}
 	}
@@ -52,6 +51,15 @@ func startRegistry() error {
 	go func() { _ = server.Serve(listener) }()
 	return nil
 }
+
+// pullFrom has the node fetch a host's images from an address, over plain HTTP.
+func pullFrom(address, host string) error {
+	hosts := fmt.Appendf(nil, "server = \"http://%[1]s\"\n[host.\"http://%[1]s\"]\n", address)
+	return writeFile(filepath.Join(stateDir, "registries", host, "hosts.toml"), hosts)
+}
+
+// TrustRegistry lets the node pull from a test's own registry, which has no TLS.
+func (c *Cluster) TrustRegistry(address string) error { return pullFrom(address, address) }
 
 // ServeHTTP answers /v2/<name>/manifests/<reference> and /v2/<name>/blobs/<digest>.
 func (images registry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
