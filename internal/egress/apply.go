@@ -38,7 +38,7 @@ func (p *pass) applyChanges(ctx context.Context, changes []plan.Change) {
 	late := false
 	for _, change := range changes {
 		timer, hasFailed := failed[change.Subject]
-		late = late || turn.isOver() || p.lostProxy(ctx)
+		late = late || turn.isOver() || p.proxyChanged(ctx)
 		switch {
 		case hasFailed && (late || !timer.isDue()):
 			p.retryLater(change.Subject, timer)
@@ -69,6 +69,9 @@ func (p *pass) apply(ctx context.Context, change plan.Change) error {
 		}
 	}
 	for _, step := range change.Steps {
+		if change.StartsTimer {
+			step.DelayTimer(time.Since(p.Now.Time))
+		}
 		if err := p.do(ctx, step.Op, step.Object); err != nil {
 			return err
 		}

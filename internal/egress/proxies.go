@@ -137,11 +137,11 @@ func (p *pass) nudgeProxies(ctx context.Context, stored bool) error {
 	return errors.Join(errs...)
 }
 
-// lostProxy reports whether the plan sends traffic to a proxy that has since failed or begun to stop.
-func (p *pass) lostProxy(ctx context.Context) bool {
+// proxyChanged reports whether a proxy has failed, begun to stop or recovered since the plan was made.
+func (p *pass) proxyChanged(ctx context.Context) bool {
 	return slices.ContainsFunc(p.Proxies, func(proxy plan.Proxy) bool {
 		now, err := kube.Find[corev1.Pod](ctx, p.index, p.Namespace, proxy.Pod.Name, client.UnsafeDisableDeepCopy)
-		return err == nil && proxy.Lost(now)
+		return err == nil && proxy.Changed(now)
 	})
 }
 

@@ -161,6 +161,7 @@ func TestAFailedProxyLosesItsTrafficAheadOfAMassChange(t *testing.T) {
 		case req.Resource == "services" && req.Verb == "create":
 			created.Add(1)
 			<-held.Done()
+			time.Sleep(100 * time.Millisecond) // A busy API server.
 		case req.Resource == "endpointslices" && req.Verb == "update":
 			createdFirst.CompareAndSwap(0, created.Load())
 		}
@@ -170,7 +171,7 @@ func TestAFailedProxyLosesItsTrafficAheadOfAMassChange(t *testing.T) {
 	wait.Equal(r, "the mass change to begin", true, func() (bool, error) { return created.Load() > 0, nil })
 	r.sim.SetHealthy(group+"-1", false)
 	r.kubectl("wait", "pod/"+group+"-1", "--for=condition=ContainersReady=false", "--namespace", apiserver.Namespace, "--timeout=90s")
-	wait.Hold(r, 300*time.Millisecond, "the route, while the operator learns of the failure", r.routed("db", tcp(80), db, 2))
+	wait.Hold(r, 500*time.Millisecond, "the route, while the operator learns of the failure", r.routed("db", tcp(80), db, 2))
 	release()
 
 	wait.For(r, "the withdrawal", r.routed("db", tcp(80), db, 1))

@@ -91,7 +91,9 @@ type Change struct {
 	NeedsConfig bool
 	// Serving is set if the parent's traffic flows even should Steps fail.
 	Serving bool
-	Steps   []Step
+	// StartsTimer is set if each Step needs DelayTimer before it is made.
+	StartsTimer bool
+	Steps       []Step
 	// Parent is the user's Service as it was read, and Updated as it should be
 	// after Steps. Updated is nil if there is nothing to write.
 	Parent, Updated *corev1.Service
@@ -174,6 +176,7 @@ func (p *planner) changeFor(m *member, plan *Plan) Change {
 	case m.route == nil || p.handingOver(m) || p.awaitsMove(m):
 	case m.child != nil:
 		m.renaming = p.planRenaming(m, plan)
+		change.StartsTimer = m.renaming.advances
 		change.Steps = append(p.sliceSteps(m), p.childSteps(m)...)
 	case !m.blocked:
 		// The rest follows once the API server has chosen its addresses.

@@ -94,9 +94,13 @@ func (x *Proxy) Running() bool { return x.current && x.Pod.DeletionTimestamp == 
 // serving reports whether the proxy may be given traffic.
 func (x *Proxy) serving() bool { return x.Running() && x.healthy }
 
-// Lost reports whether a proxy that served no longer does, given its Pod as it is now, or nil.
-func (x *Proxy) Lost(now *corev1.Pod) bool {
-	return x.serving() && (now == nil || now.UID != x.Pod.UID || now.DeletionTimestamp != nil || !healthy(now))
+// Changed reports whether the proxy has stopped or resumed serving, given its Pod as it is now, or nil.
+func (x *Proxy) Changed(now *corev1.Pod) bool {
+	if now == nil {
+		return x.serving()
+	}
+	again := NewProxy(now, x.Report)
+	return again.serving() != x.serving()
 }
 
 // applied returns the proxy's state of a member's entry, if it has the same target.

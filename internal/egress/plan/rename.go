@@ -17,7 +17,7 @@ import (
 // That is common, since a lone port must be named before a second can be added.
 const (
 	renameStep = 2 * time.Second
-	// annotationRenamedAt, on a slice, is the time of the first step.
+	// annotationRenamedAt, on a slice, is the time of the first step, or renameStep before the second.
 	annotationRenamedAt = "tailscale.com/ports-renamed-at"
 )
 
@@ -29,16 +29,16 @@ type renaming struct {
 	oldNames map[portID]string
 	// childWaits is set while the child is to keep the old names.
 	childWaits bool
+	// advances is set if this plan makes the first or second step, and so sets since.
+	advances bool
 }
 
 // planRenaming returns the step that is due, and notes when the next will be.
 func (p *planner) planRenaming(m *member, plan *Plan) renaming {
 	var r renaming
 	for _, slice := range p.slicesOf[m.child.Name] {
-		if stamp, ok := slice.Annotations[annotationRenamedAt]; ok {
-			if at, err := time.Parse(time.RFC3339Nano, stamp); err == nil && at.After(r.since) {
-				r.since = at
-			}
+		if at, ok := renamedAt(slice); ok && at.After(r.since) {
+			r.since = at
 		}
 	}
 	pending := false
@@ -53,13 +53,17 @@ func (p *planner) planRenaming(m *member, plan *Plan) renaming {
 		}
 		r.oldNames[routed.portID], pending = old, pending || inChild
 		if inChild && !listsNew {
-			r.since = p.Now.Time
+			r.since, r.advances = p.Now.Time, true
 		}
 	}
 	if r.oldNames == nil {
 		return renaming{}
 	}
 	r.childWaits = pending && p.Now.Sub(r.since) < renameStep
+	if pending && !r.childWaits {
+		// However late the second step comes, the third keeps its distance.
+		r.since, r.advances = p.Now.Add(-renameStep), true
+	}
 	next := r.since.Add(2 * renameStep)
 	if r.childWaits {
 		next = r.since.Add(renameStep)
@@ -69,6 +73,24 @@ func (p *planner) planRenaming(m *member, plan *Plan) renaming {
 	}
 	return r
 }
+
+// DelayTimer moves the time that a step stores by how long after its plan it is made.
+func (s Step) DelayTimer(delay time.Duration) {
+	if at, ok := renamedAt(s.Object); ok && s.Op != Delete {
+		s.Object.GetAnnotations()[annotationRenamedAt] = formatRenamedAt(at.Add(delay))
+	}
+}
+
+func renamedAt(slice Object) (time.Time, bool) {
+	stamp, ok := slice.GetAnnotations()[annotationRenamedAt]
+	if !ok {
+		return time.Time{}, false
+	}
+	at, err := time.Parse(time.RFC3339Nano, stamp)
+	return at, err == nil
+}
+
+func formatRenamedAt(at time.Time) string { return at.UTC().Format(time.RFC3339Nano) }
 
 // namesInUse returns another name under which a port has endpoints, if no wanted
 // port has that name, and whether it has endpoints under its own.

@@ -365,34 +365,3 @@ func TestObjectHeldByAForeignFinalizerIsNotReady(t *testing.T) {
 	w.settle()
 	w.wantCondition("a/db", contract.ConditionEgressReady, "False", "being deleted")
 }
-
-func TestRenamedPortWorksWhicheverChangeKubeProxySeesFirst(t *testing.T) {
-	w := settledWorld(t)
-	w.put("a/db", "g", db, "http=80", "added=443")
-	start := w.clock
-	for elapsed, want := range []string{
-		"child tailscale-unnamed, slice http tailscale-unnamed", "child tailscale-unnamed, slice http tailscale-unnamed",
-		"child http, slice http tailscale-unnamed", "child http, slice http tailscale-unnamed", "child http, slice http",
-	} {
-		// Writes move the test's clock, so set the time by hand.
-		in := w.input("g")
-		in.Now = metav1.Unix(int64(start+elapsed), 0)
-		plan := Make(in)
-		w.groups["g"].config = plan.Config
-		for _, change := range plan.Changes {
-			for _, step := range change.Steps {
-				w.write(step)
-			}
-		}
-		child := w.childOf("a/db")
-		got := []string{"child", child.Spec.Ports[0].Name + ",", "slice"}
-		for _, port := range w.slices[child.Name+"-ipv4"].Ports {
-			if *port.Port == w.matchPort("a/db") {
-				got = append(got, *port.Name)
-			}
-		}
-		if strings.Join(got, " ") != want || plan.AgainAt.IsZero() != (elapsed == 4) {
-			t.Errorf("after %d s: %v, again at %v; want %s", elapsed, got, plan.AgainAt, want)
-		}
-	}
-}

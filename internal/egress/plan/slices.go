@@ -66,6 +66,8 @@ type sliceSpec struct {
 	proxies []*Proxy
 	// renamedAt is set while a port is listed under two names.
 	renamedAt time.Time
+	// restamp is set if renamedAt must be stored even if nothing else differs.
+	restamp bool
 }
 
 func (p *planner) sliceSteps(m *member) []Step {
@@ -98,6 +100,7 @@ func (p *planner) desiredSlices(m *member, family discoveryv1.AddressType) []sli
 		if old, ok := m.renaming.oldNames[routed.portID]; ok {
 			routed.name = old
 			specs[i].ports, specs[i].renamedAt = append(specs[i].ports, routed), m.renaming.since
+			specs[i].restamp = m.renaming.advances
 		}
 	}
 	slices.SortStableFunc(specs, func(a, b sliceSpec) int { return len(b.proxies) - len(a.proxies) })
@@ -128,7 +131,7 @@ func (p *planner) convergeSlices(service string, labels map[string]string, wante
 		case i < 0:
 			slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: spec.name}, AddressType: spec.family}
 			creates = append(creates, Step{Create, spec.fill(slice, labels)})
-		case !includes(existing[i].Labels, labels) || !spec.describes(existing[i]):
+		case spec.restamp || !includes(existing[i].Labels, labels) || !spec.describes(existing[i]):
 			updates = append(updates, Step{Update, spec.fill(existing[i].DeepCopy(), labels)})
 		default:
 			continue
@@ -151,7 +154,7 @@ func (s sliceSpec) fill(slice *discoveryv1.EndpointSlice, labels map[string]stri
 	slice.Labels = merged(slice.Labels, labels)
 	delete(slice.Annotations, annotationRenamedAt)
 	if !s.renamedAt.IsZero() {
-		metav1.SetMetaDataAnnotation(&slice.ObjectMeta, annotationRenamedAt, s.renamedAt.UTC().Format(time.RFC3339Nano))
+		metav1.SetMetaDataAnnotation(&slice.ObjectMeta, annotationRenamedAt, formatRenamedAt(s.renamedAt))
 	}
 	slice.Ports, slice.Endpoints = nil, nil
 	for _, p := range s.ports {
