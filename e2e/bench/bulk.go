@@ -95,6 +95,10 @@ func bulk(ctx context.Context, r *recorder, c contender) error {
 // idleFloor measures the memory that any controller-runtime operator needs.
 func idleFloor(ctx context.Context, r *recorder) error {
 	return onStage(ctx, r, empty, nil, func(s *stage) error {
+		// Until it has started, a signal would kill it.
+		if _, err := s.settle(ctx); err != nil {
+			return err
+		}
 		for range s.size.rounds {
 			idle, err := s.restart(ctx)
 			if err != nil {

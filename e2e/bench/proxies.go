@@ -36,7 +36,7 @@ var proxiesWork = work{
 		for _, entries := range s.entries {
 			row := func(measure, label, unit string, goal report.Goal) report.Row {
 				return report.Row{
-					Label: label, Unit: unit, Goal: goal,
+					Label: label, Unit: unit, Goal: goal.ForBoth(),
 					Ours:     fmt.Sprintf("proxies/nftables/%d/%s", entries, measure),
 					Baseline: fmt.Sprintf("proxies/iptables/%d/%s", entries, measure), BaselineName: "iptables mode",
 				}
@@ -159,20 +159,18 @@ func (g *loadedGroup) measureAt(ctx context.Context, entries int) error {
 		add("excess", float64(excess))
 	}
 	add("broken", float64(breaks()))
+
+	// Counted twice, since a Pod's count goes with it.
+	before, err := g.countRestarts(ctx)
+	if err != nil {
+		return err
+	}
 	if err := g.replaceProxy(ctx, add); err != nil {
 		return err
 	}
-
-	var pods corev1.PodList
-	if err := g.cluster.Client.List(ctx, &pods, client.MatchingLabels(contract.GroupLabels(group))); err != nil {
-		return err
-	}
-	restarts := 0
-	for _, pod := range pods.Items {
-		restarts += int(pod.Status.ContainerStatuses[0].RestartCount)
-	}
-	add("restarts", float64(restarts))
-	return nil
+	after, err := g.countRestarts(ctx)
+	add("restarts", float64(max(before, after)))
+	return err
 }
 
 func (g *loadedGroup) addOne(ctx context.Context, add func(string, float64)) error {
@@ -206,8 +204,9 @@ func (g *loadedGroup) replaceProxy(ctx context.Context, add func(string, float64
 		return err
 	}
 	var turn atomic.Int64
-	load := probe.Repeat(ctx, 100*time.Millisecond, func(ctx context.Context) error {
-		_, err := g.pod.Get(ctx, "http://"+g.services[int(turn.Add(1))%len(g.services)].Name)
+	impatient := g.pod.WithTimeout(900 * time.Millisecond) // Less than TCP waits before it sends a SYN again.
+	load := probe.Repeat(ctx, 50*time.Millisecond, func(ctx context.Context) error {
+		_, err := impatient.Get(ctx, "http://"+g.services[int(turn.Add(1))%len(g.services)].Name)
 		return err
 	})
 	defer load.Stop()

@@ -75,6 +75,15 @@ func (g *loadedGroup) countExcess(ctx context.Context) (excess int, err error) {
 	return excess, err
 }
 
+func (g *loadedGroup) countRestarts(ctx context.Context) (restarts int32, err error) {
+	var pods corev1.PodList
+	err = g.cluster.Client.List(ctx, &pods, client.MatchingLabels(contract.GroupLabels(group)))
+	for _, pod := range pods.Items {
+		restarts += pod.Status.ContainerStatuses[0].RestartCount
+	}
+	return restarts, err
+}
+
 // ruleWriterCPU sums the seconds of every containerboot and the firewall tools that it has run.
 func ruleWriterCPU() (seconds float64, err error) {
 	processes, err := procfs.AllProcs()

@@ -47,7 +47,7 @@ var scaleWork = work{
 			row("writes", "API writes a Service", "", report.AtMost(7)),
 			row("memory", "operator memory a Service, above idle", "KiB", linear),
 			{
-				Label: "time until one Service in another group is ready, meanwhile", Unit: "s",
+				Label: "time until one Service in another group is ready, meanwhile", Unit: "s", Goal: report.AtMostTimes(10),
 				Ours: "scale/many-groups/busy", Baseline: "scale/many-groups/calm", BaselineName: "before",
 			},
 		}}}

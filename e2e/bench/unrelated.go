@@ -32,7 +32,7 @@ var unrelatedWork = work{
 			versus("unrelated", "all/time", "time until a new egress Service is ready", "s", noGoal),
 			growth("time", "time until a new egress Service is ready", "s"),
 			{
-				Label: "the API server's own time to create one of them", Unit: "ms",
+				Label: "time to create them, for each pair; the operator has no part in it", Unit: "ms",
 				Ours: "unrelated/ours/all/create", Baseline: "unrelated/ours/tenth/create", BaselineName: "among a tenth",
 			},
 		}}}

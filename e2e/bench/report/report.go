@@ -50,6 +50,14 @@ func AtMost(limit float64) Goal {
 	return Goal{fmt.Sprintf("at most %g", limit), false, func(ours, _ float64) bool { return ours <= limit }}
 }
 
+// ForBoth asks that both series meet a goal that compares nothing.
+func (g Goal) ForBoth() Goal {
+	if g.met == nil {
+		return g
+	}
+	return Goal{g.text, true, func(ours, baseline float64) bool { return g.met(ours, 0) && g.met(baseline, 0) }}
+}
+
 // Median returns the middle of at least one sample.
 func Median(samples []float64) float64 {
 	sorted := slices.Sorted(slices.Values(samples))

@@ -19,6 +19,7 @@ var (
 			{Label: "memory", Unit: "MiB", Ours: "ours/memory", Baseline: "theirs/memory", BaselineName: "other", Goal: AtMostTimes(0.6)},
 			{Label: "margin", Unit: "MiB", Ours: "theirs/memory", Baseline: "ours/memory", BaselineName: "other", Goal: AtMostMore(15)},
 			{Label: "writes", Ours: "ours/writes", Goal: AtMost(0)},
+			{Label: "both", Ours: "ours/writes", Baseline: "ours/memory", BaselineName: "other", Goal: AtMost(0).ForBoth()},
 			{Label: "alone", Ours: "ours/writes", Baseline: "theirs/writes", BaselineName: "other", Goal: TimesLess(2), Chart: true},
 		}},
 		{"Not selected", []Row{{Label: "time", Ours: "nothing"}}},
@@ -33,6 +34,7 @@ func TestTableStatesMissesAndNeverJudgesWhatWasNotRun(t *testing.T) {
 | memory | 70 MiB (n=1) | other: 100 MiB (n=1) | 0.700 of it | at most 0.6 of it: **missed** |
 | margin | 100 MiB (n=1) | other: 70 MiB (n=1) | 1.43 of it | at most 15 more: **missed** |
 | writes | 0 (n=2) |  |  | at most 0: met |
+| both | 0 (n=2) | other: 70 (n=1) |  | at most 0: **missed** |
 | alone | 0 (n=2) | other: not run |  | 2× less |
 `
 	if diff := cmp.Diff(want, Table(sections, results)); diff != "" {
