@@ -48,7 +48,7 @@ from_conda() {
 # from_debian PACKAGE: unpacks it, since installing it could start a server.
 from_debian() (
   command -v apt-get >/dev/null && mkdir -p "$cache/debian/$1" && cd "$cache/debian/$1" &&
-    apt-get download -qq "$1" 2>/dev/null && dpkg --extract "$1"_*.deb .
+    apt-get download -qq "$1" && dpkg --extract "$1"_*.deb .
 )
 
 from_go() { GOBIN=$cache/go go install "$1"; }
@@ -82,8 +82,8 @@ for program in "$@"; do
   link "$program" && continue
   echo "Installing $program into .cache" >&2
   if ! { fetch "$program" >&2 && link "$program"; }; then
-    echo "Could not install $program. Put it on PATH or in the folder that KUBEBUILDER_ASSETS names," \
-      "or install micromamba, with which this script gets most programs from conda-forge." >&2
+    echo "Could not install $program. Put it on PATH or in the folder that KUBEBUILDER_ASSETS names." \
+      "This script gets promtool with apt, after \`apt-get update\`, and the others with micromamba or Go." >&2
     exit 1
   fi
 done

@@ -93,7 +93,7 @@ func TestTheInstallCommandsLeadToAResponse(t *testing.T) {
 }
 
 // newShell returns a shell in the repository, with what the README asks a user
-// to have. Only its helm differs: it adds the address of the tests' control server.
+// to have. It sets the platforms, and its helm adds the address of the tests' control server.
 func newShell(t *testing.T, c *cluster.Cluster, registry string) func(script string) (string, error) {
 	t.Helper()
 	bin := t.TempDir()
