@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,17 +31,19 @@ var scaleWork = work{
 				Baseline: "scale/one-group/" + measure, BaselineName: fmt.Sprint(s.groupSize, " in one group"),
 			}
 		}
-		crowded := func(row report.Row) report.Row {
-			row.Baseline = strings.Replace(row.Baseline, "one-group", "crowded", 1)
-			row.BaselineName = fmt.Sprintf("%d among %d others", s.groupSize, s.crowd())
-			return row
+		crowded := func(measure, label string) report.Row {
+			return report.Row{
+				Label: label, Unit: "ms",
+				Ours:     "scale/many-groups/" + measure,
+				Baseline: "scale/crowded/" + measure, BaselineName: fmt.Sprintf("%d among %d others", s.groupSize, s.crowd()),
+			}
 		}
 		return []report.Section{{Title: fmt.Sprintf("%d Services at once in %d groups, simulated proxies", s.groups*s.groupSize, s.groups), Rows: []report.Row{
 			row("total", "time until all are ready", "s", noGoal),
 			row("time", "time a Service", "ms", linear),
-			crowded(row("time", "time a Service", "ms", noGoal)),
+			crowded("time", "time a Service"),
 			row("cpu", "operator CPU a Service", "ms", linear),
-			crowded(row("cpu", "operator CPU a Service", "ms", noGoal)),
+			crowded("cpu", "operator CPU a Service"),
 			row("server", "CPU of the API server and etcd a Service", "ms", noGoal),
 			row("writes", "API writes a Service", "", report.AtMost(7)),
 			row("memory", "operator memory a Service, above idle", "KiB", linear),
