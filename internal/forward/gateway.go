@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/coredns-ts/coredns-ts/internal/forward/admit"
+	"github.com/coredns-ts/coredns-ts/internal/forward/cores"
 	"github.com/coredns-ts/coredns-ts/internal/forward/fault"
 	"github.com/coredns-ts/coredns-ts/internal/forward/identity"
 	"github.com/coredns-ts/coredns-ts/internal/forward/member"
@@ -84,10 +85,11 @@ func Run(stop context.Context, config Config, api *rest.Config) (err error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	r.startWatches(ctx)
+	go cores.Govern(ctx)
 	go r.reports.Run(ctx)
-	go r.stale.Loop(ctx, 100*time.Millisecond, 2*time.Second, func() { r.refresh(ctx) })
+	go r.stale.Loop(ctx, 100*time.Millisecond, 2*time.Second, func() { cores.WithExtra(func() { r.refresh(ctx) }) })
 	go r.doubted.Loop(ctx, 200*time.Millisecond, time.Second, func() {
-		r.proxy.Recheck()
+		cores.WithExtra(r.proxy.Recheck)
 		r.lastRecheck.Store(new(time.Now()))
 	})
 	left := make(chan error, 1)

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/coredns-ts/coredns-ts/internal/forward/cores"
 	"github.com/coredns-ts/coredns-ts/internal/forward/fault"
 	"github.com/coredns-ts/coredns-ts/internal/route/gatewayroute"
 )
@@ -37,9 +38,9 @@ func (r *replica) serveStatus(registry *prometheus.Registry, metrics prometheus.
 	mux := http.NewServeMux()
 	mux.Handle("GET /healthz", probe(func() error { return r.wedged(time.Now()) }))
 	mux.Handle("GET /readyz", probe(r.unready))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	mux.Handle("GET /metrics", aside(promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}).ServeHTTP))
 	mux.HandleFunc("GET "+gatewayroute.ExplainPath, onlyForwarded(r.explain))
-	mux.HandleFunc("GET "+gatewayroute.ViewPath, onlyForwarded(r.serveView))
+	mux.HandleFunc("GET "+gatewayroute.ViewPath, onlyForwarded(aside(r.serveView)))
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(r.config.Proxy.Address, gatewayroute.StatusPort)))
 	if err != nil {
 		return nil, err
@@ -78,6 +79,11 @@ func (r *replica) wedged(now time.Time) error {
 		}
 	}
 	return nil
+}
+
+// aside is for an answer that grows with the routes or the tailnet.
+func aside(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) { cores.WithExtra(func() { next(w, request) }) }
 }
 
 // onlyForwarded keeps what a handler tells of the tailnet and of tenants from other Pods.

@@ -23,6 +23,8 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
 	"tailscale.com/net/tstun"
+
+	"github.com/coredns-ts/coredns-ts/internal/forward/cores"
 )
 
 // NIC is the stack's interface. It has every address, so a socket must bind to the one that it means.
@@ -61,13 +63,15 @@ type endpoint struct {
 // New returns a Device whose stack has some TCP options.
 func New(options ...tcpip.SettableTransportProtocolOption) (*Device, error) {
 	d := &Device{
-		Stack: stack.New(stack.Options{
-			NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol, ipv6.NewProtocol},
-			TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol},
-		}),
 		inner:  &endpoint{channel.New(0, uint32(mtu), ""), make(chan *stack.PacketBuffer, queueLength), make(chan struct{})},
 		events: make(chan tun.Event), ackDelay: ackDelay, timer: time.NewTimer(ackDelay),
 	}
+	cores.WithAll(func() { // TCP starts one worker for each core that it finds now.
+		d.Stack = stack.New(stack.Options{
+			NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol, ipv6.NewProtocol},
+			TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol},
+		})
+	})
 	d.inner.SupportedGSOKind = stack.HostGSOSupported
 	d.close = sync.OnceFunc(func() {
 		close(d.inner.closed)
