@@ -71,6 +71,10 @@ func interceptInbound(server *tsnet.Server, wanted func(*packet.Parsed) bool) {
 	// engine exists and has no peer yet, so no packet can be on its way.
 	server.Store = hookedStore{server.Store, sync.OnceFunc(func() {
 		tun := server.Sys().Tun.Get()
+		// Asking whether to log a packet costs a twentieth of an upload's CPU. The gateway counts its own refusals.
+		if flags := filterFlags(tun); flags != nil {
+			*flags = 0
+		}
 		tun.PostFilterPacketInboundFromWireGuard, tun.PreFilterPacketOutboundToWireGuardNetstackIntercept = nil, nil
 		tun.PreFilterPacketInboundFromWireGuard = func(p *packet.Parsed, _ *tstun.Wrapper) filter.Response {
 			if wanted(p) {
@@ -79,6 +83,15 @@ func interceptInbound(server *tsnet.Server, wanted func(*packet.Parsed) bool) {
 			return filter.DropSilently
 		}
 	})}
+}
+
+// filterFlags returns what the packet filter logs, or nil if this version of tailscale.com keeps that elsewhere.
+func filterFlags(tun *tstun.Wrapper) *filter.RunFlags {
+	value := reflect.ValueOf(tun).Elem().FieldByName("filterFlags")
+	if !value.IsValid() || value.Type() != reflect.TypeFor[filter.RunFlags]() {
+		return nil
+	}
+	return (*filter.RunFlags)(value.Addr().UnsafePointer())
 }
 
 type hookedStore struct {

@@ -39,6 +39,9 @@ func TestInboundIsScreenedBeforeThereIsAnIdentity(t *testing.T) {
 	if tun.PostFilterPacketInboundFromWireGuard != nil {
 		t.Error("tsnet's own stack gets packets")
 	}
+	if flags := filterFlags(tun); flags == nil || *flags != 0 {
+		t.Error("the packet filter asks of each packet whether to log it")
+	}
 	if !n.server.Sys().IsNetstack() {
 		t.Error("tsnet takes the link for an interface of the host")
 	}
