@@ -46,6 +46,8 @@ type Server struct {
 	connections, flows, waiting, memory *quota.Quota
 	// lastArrival is when a client last got through, in Unix nanoseconds.
 	lastArrival atomic.Int64
+	// largeUploads counts the connections whose send buffer has grown.
+	largeUploads atomic.Int32
 
 	listenMu  sync.Mutex
 	listeners map[admit.Listen]io.Closer

@@ -120,17 +120,24 @@ func (c *session) upload(client *net.TCPConn, target *member.Stream) error {
 	if err != nil {
 		return err
 	}
-	window := c.newWindow(member.MinSendBuffer, target.UsefulBuffer(), target.SetSendBuffer)
+	uploads := &c.server.largeUploads
+	window := c.newWindow(member.MinSendBuffer, func() int { return target.UsefulBuffer(int(uploads.Load())) }, target.SetSendBuffer)
 	defer window.release()
-	for batch, checking := target.Batch(), false; ; {
-		if window.grown() != checking {
-			checking = !checking
-			var deadline time.Time
-			if checking {
-				deadline = time.Now().Add(shrinkPeriod)
-			}
-			_ = client.SetReadDeadline(deadline)
+	large := false
+	defer func() {
+		if large {
+			uploads.Add(-1)
 		}
+	}()
+	for batch := target.Batch(); ; {
+		if window.grown() && !large {
+			uploads.Add(1)
+			_ = client.SetReadDeadline(time.Now().Add(shrinkPeriod))
+		} else if large && !window.grown() {
+			uploads.Add(-1)
+			_ = client.SetReadDeadline(time.Time{})
+		}
+		large = window.grown()
 		buf, n, err := readStream(raw, batch)
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded) && c.ctx.Err() == nil:
@@ -168,7 +175,7 @@ func (c *session) afterLastWords(err error) error {
 }
 
 func (c *session) download(client *net.TCPConn, target *member.Stream) error {
-	window := c.newWindow(member.MinReceiveBuffer, member.MaxBuffer, target.SetReceiveBuffer)
+	window := c.newWindow(member.MinReceiveBuffer, func() int { return member.MaxBuffer }, target.SetReceiveBuffer)
 	defer window.release()
 	for target.AwaitReadable(c.ctx) {
 		buf := buffers.Get().(*buffer)

@@ -10,21 +10,23 @@ type window struct {
 	owner  string
 	resize func(size int)
 
-	least, most, size int
-	charged           int
+	// most may fall as other windows grow.
+	most func() int
+
+	least, size int
+	charged     int
 	// moved counts bytes since the size last changed.
 	moved int
 }
 
-func (c *session) newWindow(least, most int, resize func(int)) *window {
+func (c *session) newWindow(least int, most func() int, resize func(int)) *window {
 	return &window{memory: c.server.memory, owner: c.owner, resize: resize, least: least, most: most, size: least}
 }
 
 // reserve charges for the window before n bytes pass. It reports false if even the least is too much.
 func (w *window) reserve(n int) bool {
 	// Only a peer that reads makes room for more than the window holds.
-	ok := w.moved > w.size && w.size < w.most && w.charge(min(8*w.size, w.most)) ||
-		w.charge(w.size) || w.charge(w.least)
+	ok := w.moved > w.size && w.charge(min(8*w.size, w.most())) || w.charge(w.size) || w.charge(w.least)
 	w.moved += n
 	return ok
 }
