@@ -1,7 +1,6 @@
 package access_test
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -108,12 +107,17 @@ func (r *rig) report() {
 	}
 	for i, pod := range r.pods {
 		report.PodUID = pod.UID
-		packed, err := report.Encode()
-		must.Succeed(r, err)
 		cm := &corev1.ConfigMap{}
 		must.Succeed(r, r.get(gatewayroute.ReportName(pod.Name), cm))
-		if !r.silent[i] && !bytes.Equal(cm.BinaryData[gatewayroute.KeyReport], packed) {
-			cm.BinaryData = map[string][]byte{gatewayroute.KeyReport: packed}
+		var reader gatewayroute.Reader
+		stored, _ := reader.Read(cm)
+		if changes := stored.ChangesTo(report); !r.silent[i] && (changes.Len() > 0 || !stored.SameHead(report)) {
+			values, err := reader.Patch(report, changes)
+			must.Succeed(r, err)
+			if values[gatewayroute.KeyReport] == nil {
+				values[gatewayroute.KeyReport] = cm.BinaryData[gatewayroute.KeyReport]
+			}
+			cm.BinaryData = values
 			must.Succeed(r, server.Client.Update(r.Context(), cm))
 		}
 	}

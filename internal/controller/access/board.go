@@ -3,10 +3,12 @@ package access
 import (
 	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/coredns-ts/coredns-ts/internal/controller/access/plan"
@@ -20,9 +22,11 @@ type board struct {
 	routes map[string]*plan.Route
 	// refusals are by the name of the object.
 	refusals map[string]string
+	// touched are by gateway. One that is missing needs a whole plan.
+	touched map[string]sets.Set[string]
 }
 
-// posted is one gateway's plan, which nobody changes any more.
+// posted is one gateway's plan. Only its Ledger still changes, and that belongs to the planner.
 type posted struct {
 	plan.Plan
 	exists   bool
@@ -33,17 +37,12 @@ type posted struct {
 }
 
 func newBoard() *board {
-	return &board{plans: map[string]posted{}, routes: map[string]*plan.Route{}, refusals: map[string]string{}}
+	return &board{plans: map[string]posted{}, routes: map[string]*plan.Route{}, refusals: map[string]string{}, touched: map[string]sets.Set[string]{}}
 }
 
 // post replaces a gateway's plan, and returns the Services and accesses for which it differs.
 func (b *board) post(gateway string, next posted) (services []string, accesses []types.NamespacedName) {
 	last := b.plan(gateway)
-	for service, route := range next.Routes {
-		if !reflect.DeepEqual(route, last.Routes[service]) {
-			services = append(services, service)
-		}
-	}
 	next.since = map[types.NamespacedName]time.Time{}
 	for key, status := range next.Statuses {
 		if next.since[key] = last.since[key]; status.Reason != last.Statuses[key].Reason {
@@ -56,17 +55,47 @@ func (b *board) post(gateway string, next posted) (services []string, accesses [
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for service := range last.Routes {
-		if next.Routes[service] == nil {
+	scope := slices.Values(next.Scope)
+	if next.Scope == nil {
+		scope = maps.Keys(b.routes)
+	}
+	for service := range scope {
+		if route := b.routes[service]; route != nil && route.Gateway == gateway && next.Routes[service] == nil {
 			delete(b.routes, service)
 			services = append(services, service) // So that its writer stops trying.
 		}
 	}
-	maps.Copy(b.routes, next.Routes)
+	for service, route := range next.Routes {
+		if !reflect.DeepEqual(route, b.routes[service]) {
+			services = append(services, service)
+		}
+		b.routes[service] = route
+	}
 	if b.plans[gateway] = next; !next.exists && len(next.Routes)+len(next.Statuses) == 0 {
 		delete(b.plans, gateway)
+		delete(b.touched, gateway)
 	}
 	return services, accesses
+}
+
+// touch notes that one of a gateway's routes has changed, or with "" that anything may have.
+func (b *board) touch(gateway, service string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if touched := b.touched[gateway]; service == "" || touched.Len() >= plan.MaxAmended {
+		delete(b.touched, gateway)
+	} else if touched != nil {
+		touched.Insert(service)
+	}
+}
+
+// takeTouched returns the routes that have changed since the last call, if no other Service has.
+func (b *board) takeTouched(gateway string) (services []string, only bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	touched, only := b.touched[gateway]
+	b.touched[gateway] = sets.New[string]()
+	return touched.UnsortedList(), only
 }
 
 func (b *board) plan(gateway string) posted {

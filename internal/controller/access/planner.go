@@ -37,11 +37,11 @@ type controllers struct {
 
 // planGateway writes only the search ConfigMap, and hands the rest to the writers.
 func (c *controllers) planGateway(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	in, err := c.read(ctx, req.Name)
+	in, next, err := c.plan(ctx, req.Name)
 	if err != nil {
+		c.board.touch(req.Name, "")
 		return reconcile.Result{}, err
 	}
-	next := plan.Make(in)
 	took := time.Since(in.Now)
 	if next.Search != nil {
 		err = c.save(ctx, next.Search)
@@ -67,7 +67,52 @@ func (c *controllers) inNamespace(name string) reconcile.Request {
 	return reconcile.Request{NamespacedName: client.ObjectKey{Namespace: c.namespace, Name: name}}
 }
 
-// read shares its objects with the cache.
+// plan amends the last plan if it can, and otherwise makes a whole one.
+func (c *controllers) plan(ctx context.Context, name string) (plan.Input, plan.Plan, error) {
+	touched, only := c.board.takeTouched(name) // First, so that the cache shows at least these changes.
+	in, err := c.read(ctx, name)
+	if only && err == nil {
+		if err = c.readRoutes(ctx, &in, touched); err == nil {
+			if next, amended := plan.Amend(in, touched); amended {
+				return in, next, nil
+			}
+		}
+	}
+	if err := errors.Join(err, c.readAllServices(ctx, &in)); err != nil {
+		return in, plan.Plan{}, err
+	}
+	return in, plan.Make(in), nil
+}
+
+func (c *controllers) readRoutes(ctx context.Context, in *plan.Input, services []string) (failure error) {
+	for _, service := range services {
+		svc, err := kube.Find[corev1.Service](ctx, c.client, c.namespace, service)
+		if failure = errors.Join(failure, err); svc != nil {
+			in.Services = append(in.Services, svc)
+		}
+		for _, family := range plan.Families {
+			slice, err := kube.Find[discoveryv1.EndpointSlice](ctx, c.client, c.namespace, plan.SliceName(service, family))
+			if failure = errors.Join(failure, err); slice != nil {
+				in.Slices = append(in.Slices, slice)
+			}
+		}
+	}
+	return failure
+}
+
+func (c *controllers) readAllServices(ctx context.Context, in *plan.Input) error {
+	var services corev1.ServiceList
+	var endpoints discoveryv1.EndpointSliceList
+	shared, ours := client.UnsafeDisableDeepCopy, client.InNamespace(c.namespace)
+	err := errors.Join(
+		c.client.List(ctx, &services, shared, ours, client.MatchingLabels{contract.LabelManaged: "true"}),
+		c.client.List(ctx, &endpoints, shared, ours),
+	)
+	in.Services, in.Slices = kube.Pointers(services.Items), kube.Pointers(endpoints.Items)
+	return err
+}
+
+// read returns all but the Services and slices. It shares its objects with the cache.
 func (c *controllers) read(ctx context.Context, name string) (plan.Input, error) {
 	in := plan.Input{
 		Now: time.Now(), Name: name, Namespace: c.namespace, Reserved: c.reserved, Limits: plan.DefaultLimits,
@@ -75,8 +120,6 @@ func (c *controllers) read(ctx context.Context, name string) (plan.Input, error)
 	}
 	var (
 		accesses   v1alpha1.TailnetAccessList
-		services   corev1.ServiceList
-		endpoints  discoveryv1.EndpointSliceList
 		namespaces metav1.PartialObjectMetadataList
 		errs       [3]error
 	)
@@ -84,18 +127,12 @@ func (c *controllers) read(ctx context.Context, name string) (plan.Input, error)
 	in.Gateway, errs[0] = kube.Find[v1alpha1.TailnetGateway](ctx, c.client, "", name)
 	in.Search, errs[1] = kube.Find[corev1.ConfigMap](ctx, c.client, c.namespace, gatewayroute.SearchName(name))
 	in.Replicas, errs[2] = c.replicas(ctx, name)
-	shared, ours := client.UnsafeDisableDeepCopy, client.InNamespace(c.namespace)
-	err := errors.Join(errors.Join(errs[:]...),
-		c.client.List(ctx, &accesses, shared),
-		c.client.List(ctx, &namespaces, shared),
-		c.client.List(ctx, &services, shared, ours, client.MatchingLabels{contract.LabelManaged: "true"}),
-		c.client.List(ctx, &endpoints, shared, ours),
-	)
+	shared := client.UnsafeDisableDeepCopy
+	err := errors.Join(errors.Join(errs[:]...), c.client.List(ctx, &accesses, shared), c.client.List(ctx, &namespaces, shared))
 	if in.Gateway != nil && in.Gateway.DeletionTimestamp != nil {
 		in.Gateway = nil
 	}
 	in.Accesses = slices.DeleteFunc(kube.Pointers(accesses.Items), func(a *v1alpha1.TailnetAccess) bool { return a.GatewayName() != name })
-	in.Services, in.Slices = kube.Pointers(services.Items), kube.Pointers(endpoints.Items)
 	for _, namespace := range kube.Pointers(namespaces.Items) {
 		in.Namespaces[namespace.Name] = namespace.Labels
 	}
@@ -108,16 +145,17 @@ func (c *controllers) replicas(ctx context.Context, gateway string) ([]plan.Repl
 	var replicas []plan.Replica
 	last := c.board.plan(gateway).replicas
 	for _, pod := range pods {
-		replica := plan.Replica{Pod: pod}
-		cm, err := kube.Find[corev1.ConfigMap](ctx, c.client, c.namespace, gatewayroute.ReportName(pod.Name))
+		cm, err := kube.Find[corev1.ConfigMap](ctx, c.client, c.namespace, gatewayroute.ReportName(pod.Name), client.UnsafeDisableDeepCopy)
 		if err != nil {
 			return nil, err
 		}
-		if cm != nil {
+		var replica plan.Replica
+		if i := slices.IndexFunc(last, func(r plan.Replica) bool { return r.Pod.Name == pod.Name }); i >= 0 && cm != nil {
+			replica = last[i]
+		}
+		if replica.Pod = pod; cm != nil && cm.ResourceVersion != replica.ReportVersion {
 			replica.ReportVersion = cm.ResourceVersion
-			if i := slices.IndexFunc(last, func(r plan.Replica) bool { return r.ReportVersion == cm.ResourceVersion }); i >= 0 {
-				replica.Report = last[i].Report
-			} else if replica.Report, err = gatewayroute.ReadReport(cm); err != nil {
+			if replica.Report, err = replica.Reader.Read(cm); err != nil {
 				log.FromContext(ctx).Error(err, "Ignoring a report until the replica writes another")
 			}
 		}

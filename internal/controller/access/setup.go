@@ -22,6 +22,7 @@ import (
 	"github.com/coredns-ts/coredns-ts/api/gateway/v1alpha1"
 	"github.com/coredns-ts/coredns-ts/internal/config"
 	"github.com/coredns-ts/coredns-ts/internal/contract"
+	"github.com/coredns-ts/coredns-ts/internal/controller/access/plan"
 	"github.com/coredns-ts/coredns-ts/internal/kube"
 	"github.com/coredns-ts/coredns-ts/internal/kube/inspect"
 	"github.com/coredns-ts/coredns-ts/internal/route"
@@ -121,14 +122,32 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 func (c *controllers) inBatches() handler.EventHandler {
 	add := func(ctx context.Context, obj client.Object, q queue) {
 		for _, req := range c.allGateways(ctx, obj) {
+			c.board.touch(req.Name, routeOf(obj, req.Name))
 			q.AddAfter(req, c.board.pace(req))
 		}
 	}
 	return handler.Funcs{
 		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { add(ctx, e.Object, q) },
-		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { add(ctx, e.ObjectOld, q) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			add(ctx, e.ObjectOld, q)
+			add(ctx, e.ObjectNew, q)
+		},
 		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { add(ctx, e.Object, q) },
 	}
+}
+
+// routeOf returns the Service of the gateway's route that an object is part of, or "".
+func routeOf(obj client.Object, gateway string) string {
+	if gatewayOf(obj) != gateway || obj.GetLabels()[contract.LabelManaged] != "true" {
+		return ""
+	}
+	if _, isService := obj.(*corev1.Service); isService {
+		return obj.GetName()
+	}
+	if service, _ := plan.ParseSliceName(obj.GetName()); service == obj.GetLabels()[discoveryv1.LabelServiceName] {
+		return service
+	}
+	return ""
 }
 
 // either lets an update pass if the object was or is relevant, so that a lost label is restored.

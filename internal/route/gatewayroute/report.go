@@ -37,9 +37,11 @@ type Report struct {
 	Routes map[string]RouteStatus `json:"routes,omitempty"`
 	// Search is the version of the Search that found Devices.
 	Search string `json:"search,omitempty"`
-	// Devices are sorted by name. DevicesOmitted counts those beyond MaxDevices.
+	// Devices are sorted by name, and no two share one. DevicesOmitted counts those beyond MaxDevices.
 	Devices        []Device `json:"devices,omitempty"`
 	DevicesOmitted int      `json:"devicesOmitted,omitempty"`
+	// Later overrides Routes and Devices, which are shared between copies and never change.
+	Later Changes `json:"-"`
 }
 
 // A Problem keeps a replica from being ready, except that replicas which have all
@@ -86,13 +88,14 @@ const (
 func (r Report) Encode() ([]byte, error) {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
-	err := errors.Join(json.NewEncoder(writer).Encode(r), writer.Close())
+	err := errors.Join(json.NewEncoder(writer).Encode(r.Flat()), writer.Close())
 	return packed.Bytes(), err
 }
 
-// ReadReport returns the Report in a ConfigMap. It is zero until the replica has written one.
+// ReadReport returns the Report in a ConfigMap, with no Later changes. It is zero until the replica has written one.
 func ReadReport(cm *corev1.ConfigMap) (Report, error) {
-	return unpack(cm, func(decoder *json.Decoder, report *Report) error { return decoder.Decode(report) })
+	report, err := new(Reader).Read(cm)
+	return report.Flat(), err
 }
 
 // ReadHead is ReadReport for PodUID, Problem and Domain. They come first, so its cost does not grow with the routes.

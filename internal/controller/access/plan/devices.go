@@ -12,13 +12,13 @@ import (
 func (p *planner) readReports() {
 	var domains []string
 	for _, replica := range p.Replicas {
-		for _, family := range families {
+		for _, family := range Families {
 			if address := addressOf(replica.Pod, family); address != "" {
 				p.podAddresses[family] = append(p.podAddresses[family], address)
 			}
 		}
 		if report := replica.Report; report.Problem == nil && report.PodUID == replica.Pod.UID {
-			p.views, domains = append(p.views, report), append(domains, report.Domain)
+			p.views, domains = append(p.views, report.Flat()), append(domains, report.Domain)
 		}
 	}
 	for _, svc := range slices.Backward(p.Services) {

@@ -65,7 +65,7 @@ func (p *planner) readRoutes() {
 		d.Name = d.stored.Name
 		for _, port := range svc.Spec.Ports {
 			if listen := listenPort(port); p.pool.taken[listen] {
-				d.Surrendered = append(d.Surrendered, listen)
+				d.Surrendered, p.tangled = append(d.Surrendered, listen), true
 			} else if listen != 0 {
 				p.pool.taken[listen] = true
 				d.ports[keyOf(port)] = &draftPort{listen: listen}
@@ -80,12 +80,17 @@ func (p *planner) readRoutes() {
 		}
 	}
 	for _, d := range p.drafts {
-		if len(d.ports) > 0 {
-			p.count(d.charge, oneName)
-		}
-		for _, port := range d.ports {
-			p.count(port.charge, onePort)
-		}
+		p.countDraft(d, 1)
+	}
+}
+
+// countDraft adds a draft's name and ports to the gateway's, or with a sign of -1 takes them off.
+func (p *planner) countDraft(d *draft, sign int) {
+	if len(d.ports) > 0 {
+		p.count(d.charge, Usage{Names: sign})
+	}
+	for _, port := range d.ports {
+		p.count(port.charge, Usage{Ports: sign})
 	}
 }
 
@@ -98,6 +103,16 @@ func (p *planner) readLoan(d *draft, l loan) {
 		port.account, port.lent, port.freed = l.account, true, l.freed
 		d.account = max(d.account, l.account)
 	}
+}
+
+func (p *planner) finishRoutes() map[string]*Route {
+	routes := make(map[string]*Route, len(p.drafts))
+	for service, d := range p.drafts {
+		if d.live != nil || d.wanted {
+			routes[service] = p.finishRoute(d)
+		}
+	}
+	return routes
 }
 
 func (p *planner) finishRoute(d *draft) *Route {

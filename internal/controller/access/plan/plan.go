@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -61,6 +62,7 @@ type Replica struct {
 	Report gatewayroute.Report
 	// ReportVersion is the resource version of the report's ConfigMap.
 	ReportVersion string
+	Reader        gatewayroute.Reader
 }
 
 // A Plan is what should exist.
@@ -68,7 +70,9 @@ type Plan struct {
 	// Search, if not nil, must be written before any of Routes: it reserves their listen ports.
 	Search *corev1.ConfigMap
 	// Routes are by the name of their Service. They include those that only rest.
-	Routes   map[string]*Route
+	Routes map[string]*Route
+	// Scope, if not nil, lists the only Services that Routes speaks of. The others are as in the last plan.
+	Scope    []string
 	Statuses map[types.NamespacedName]Status
 	Ledger   Ledger
 	// Used counts the gateway's names and ports, resting ones included.
@@ -98,39 +102,50 @@ type planner struct {
 	below map[string][]carrier
 	// wildcards are the wants for shared wildcards, by their domain.
 	wildcards map[string][]*want
+	requests  []*request
+	statuses  map[types.NamespacedName]Status
+	// tangled is set if routes compete for a listen port or for room, so that none can be amended alone.
+	tangled bool
+}
+
+func newPlanner(in Input) *planner {
+	return &planner{Input: in, drafts: make(map[string]*draft, len(in.Services)), used: map[string]Usage{}, podAddresses: map[corev1.IPFamily][]string{}}
 }
 
 // Make plans one gateway.
 func Make(in Input) Plan {
-	p := &planner{Input: in, drafts: make(map[string]*draft, len(in.Services)), used: map[string]Usage{}, podAddresses: map[corev1.IPFamily][]string{}}
+	p := newPlanner(in)
 	p.readServices()
 	p.readSearch()
 	p.readRoutes()
 	p.readReports()
 	p.indexCarriers()
 
-	var requests []*request
-	for _, access := range slices.SortedFunc(slices.Values(in.Accesses), route.CompareAges) {
+	p.Accesses = byAge(in.Accesses)
+	for _, access := range p.Accesses {
 		if access.DeletionTimestamp == nil {
-			requests = append(requests, p.newRequest(access))
+			p.requests = append(p.requests, p.newRequest(access))
 		}
 	}
-	searchMap := p.finishSearch(requests)
-	p.matchDevices(requests)
-	p.admit(wantsOf(requests))
+	searchMap := p.finishSearch(p.requests)
+	p.matchDevices(p.requests)
+	p.admit(wantsOf(p.requests, func(r *request) []*want { return slices.Collect(maps.Values(r.wants)) }))
 
-	out := Plan{Routes: make(map[string]*Route, len(p.drafts)), Statuses: map[types.NamespacedName]Status{}}
-	for service, d := range p.drafts {
-		if d.live != nil || d.wanted {
-			out.Routes[service] = p.finishRoute(d)
+	out := Plan{Routes: p.finishRoutes(), Statuses: map[types.NamespacedName]Status{}}
+	for _, r := range p.requests {
+		for _, w := range r.wants {
+			p.judge(w)
 		}
-	}
-	for _, r := range requests {
-		out.Statuses[types.NamespacedName{Namespace: r.access.Namespace, Name: r.access.Name}] = p.statusOf(r)
+		out.Statuses[r.key()] = p.statusOf(r)
 	}
 	out.Search, out.Ledger = p.searchToWrite(searchMap), p.ledger()
-	out.Used, out.Again = p.total, p.again
+	out.Ledger.whole, out.Used, out.Again = p, p.total, p.again
+	p.Ledger, p.statuses, p.tangled = out.Ledger, out.Statuses, p.tangled || p.Frozen || out.Search != nil
 	return out
+}
+
+func byAge(accesses []*v1alpha1.TailnetAccess) []*v1alpha1.TailnetAccess {
+	return slices.SortedFunc(slices.Values(accesses), route.CompareAges)
 }
 
 // due reports whether a deadline has passed, and otherwise notes it for Plan.Again.

@@ -139,15 +139,20 @@ func TestReadyWaitsForEveryStep(t *testing.T) {
 		fault func(*world)
 		want  string
 	}{
-		"no Service":       {func(w *world) { delete(w.services, service) }, "false Progressing 1"},
-		"no slice":         {func(w *world) { delete(w.slices, service) }, "false Progressing 1"},
-		"no endpoint":      {func(w *world) { w.slices[service].Endpoints = nil }, "false Progressing 1"},
+		"no Service": {func(w *world) { delete(w.services, service) }, "false Progressing 1"},
+		"no slice":   {func(w *world) { delete(w.slices, service) }, "false Progressing 1"},
+		"no endpoint": {func(w *world) {
+			w.slices[service] = w.slices[service].DeepCopy()
+			w.slices[service].Endpoints = nil
+		}, "false Progressing 1"},
 		"an unwritten one": {func(w *world) { w.set("a", `hosts: [db], ports: [{port: 22}]`) }, "false Progressing 1"},
-		"an old version":   {func(w *world) { w.Replicas[1].Report.Routes[service] = gatewayroute.RouteStatus{Version: "old"} }, "false Progressing 1"},
-		"an old report":    {func(w *world) { w.Replicas[1].Report.PodUID = "predecessor" }, "false Progressing 1"},
-		"a refused slice":  {func(w *world) { w.Refusals = map[string]string{service + "-ipv4": "no"} }, "false WriteRefused 1: db WriteRefused"},
-		"no replica":       {func(w *world) { w.Replicas = nil }, "false GatewayNotReady 1"},
-		"no gateway":       {func(w *world) { w.Gateway = nil }, "false GatewayNotFound 0"},
+		"an old version": {func(w *world) {
+			w.Replicas[1].Report.Routes = map[string]gatewayroute.RouteStatus{service: {Version: "old"}}
+		}, "false Progressing 1"},
+		"an old report":   {func(w *world) { w.Replicas[1].Report.PodUID = "predecessor" }, "false Progressing 1"},
+		"a refused slice": {func(w *world) { w.Refusals = map[string]string{service + "-ipv4": "no"} }, "false WriteRefused 1: db WriteRefused"},
+		"no replica":      {func(w *world) { w.Replicas = nil }, "false GatewayNotReady 1"},
+		"no gateway":      {func(w *world) { w.Gateway = nil }, "false GatewayNotFound 0"},
 		"no reservation": {func(w *world) {
 			w.set("a", `hosts: [db, web]`)
 			w.Frozen, w.Refusals = true, map[string]string{gatewayroute.SearchName("default"): "no"}
@@ -279,16 +284,4 @@ func TestAPlanFromAStaleCacheKeepsTheBlockOfListenPorts(t *testing.T) {
 	w.Search = reserving
 	w.set("b", `hosts: [web], ports: [{port: 80}]`)
 	w.expect("writes for one more name", fmt.Sprint(w.settle()), "2")
-}
-
-func BenchmarkPlanOf2000Devices(b *testing.B) {
-	w := newWorld(b)
-	for i := range 2000 {
-		w.devices[full(fmt.Sprint("d", i))] = nil
-	}
-	w.set("a", `hosts: ["*"]`)
-	w.settle()
-	for b.Loop() {
-		w.replan(w.services)
-	}
 }

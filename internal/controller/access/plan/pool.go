@@ -22,6 +22,8 @@ type Ledger struct {
 	// loans and readings are by the name of their Service.
 	loans    map[string][]loan
 	readings map[string]*reading
+	// whole is the planner of the last whole plan, with every amendment since.
+	whole *planner
 }
 
 // A loan is a listen port that was wanted within the last Rest.

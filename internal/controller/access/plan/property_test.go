@@ -49,7 +49,7 @@ func TestNoOrderOfEventsAdmitsAStrangerOrMisleadsAClient(t *testing.T) {
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			c := &chaos{world: newWorld(t), Rand: rand.New(rand.NewPCG(seed, 0)), crowded: seed%2 == 0, handedOut: map[string]handout{}, everHad: map[string]bool{}}
-			c.history = []map[string]*corev1.Service{{}}
+			c.history, c.writesLag = []map[string]*corev1.Service{{}}, true
 			for range 250 {
 				c.act()
 				c.checkHandouts()

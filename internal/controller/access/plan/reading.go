@@ -26,16 +26,20 @@ type reading struct {
 func (p *planner) readServices() {
 	p.readings = make(map[string]*reading, len(p.Services))
 	for _, svc := range p.Services {
-		r := p.Ledger.readings[svc.Name]
-		if r == nil || r.resourceVersion != svc.ResourceVersion {
-			r = &reading{resourceVersion: svc.ResourceVersion, claim: route.ClaimOf(svc), state: readState(svc), version: gatewayroute.Version(svc)}
-			r.stored, _ = gatewayroute.Read(svc) // What cannot be read is written anew.
-		}
-		p.readings[svc.Name] = r
+		p.readings[svc.Name] = p.readingOf(svc)
 	}
 	p.Services = slices.SortedFunc(slices.Values(p.Services), func(a, b *corev1.Service) int {
 		return p.readings[a.Name].claim.Compare(p.readings[b.Name].claim)
 	})
+}
+
+func (p *planner) readingOf(svc *corev1.Service) *reading {
+	r := p.Ledger.readings[svc.Name]
+	if r == nil || r.resourceVersion != svc.ResourceVersion {
+		r = &reading{resourceVersion: svc.ResourceVersion, claim: route.ClaimOf(svc), state: readState(svc), version: gatewayroute.Version(svc)}
+		r.stored, _ = gatewayroute.Read(svc) // What cannot be read is written anew.
+	}
+	return r
 }
 
 // finished returns the draft's Route: the very one of an earlier plan, if its Service carries that.
@@ -55,6 +59,8 @@ func (p *planner) isCarried(d *draft) bool {
 	same := SameService(d.live, next)
 	if same && again.IsZero() {
 		d.carried = d.result
+	} else if same {
+		p.due(again)
 	}
 	return same
 }

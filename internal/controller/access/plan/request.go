@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/coredns-ts/coredns-ts/api/gateway/v1alpha1"
@@ -32,6 +33,9 @@ type request struct {
 	problems []v1alpha1.Problem
 	// awaitsDomain counts the entries that cannot be understood yet.
 	awaitsDomain int32
+	// names counts the wants that are not implied. verdicts has those that are not simply served.
+	names    int32
+	verdicts map[*want]v1alpha1.Problem
 }
 
 // A want is one name for one access.
@@ -62,7 +66,7 @@ const (
 )
 
 func (p *planner) newRequest(access *v1alpha1.TailnetAccess) *request {
-	r := &request{access: access, wants: map[string]*want{}}
+	r := &request{access: access, wants: map[string]*want{}, verdicts: map[*want]v1alpha1.Problem{}}
 	if r.refusal = p.readGrant(r); r.refusal != nil {
 		return r
 	}
@@ -112,6 +116,10 @@ func (r *request) add(name string, from origin) *want {
 		r.wants[name] = &want{request: r, name: name, origin: from}
 	}
 	return r.wants[name]
+}
+
+func (r *request) key() types.NamespacedName {
+	return types.NamespacedName{Namespace: r.access.Namespace, Name: r.access.Name}
 }
 
 func (r *request) note(name, reason, message string) {
@@ -185,10 +193,10 @@ func (r *request) readPorts() {
 }
 
 // wantsOf returns the wants of older accesses first, and listed names before matched ones.
-func wantsOf(requests []*request) []*want {
+func wantsOf(requests []*request, of func(*request) []*want) []*want {
 	var wants []*want
 	for _, r := range requests {
-		wants = append(wants, slices.SortedFunc(maps.Values(r.wants), func(a, b *want) int {
+		wants = append(wants, slices.SortedFunc(slices.Values(of(r)), func(a, b *want) int {
 			return cmp.Or(cmp.Compare(a.origin, b.origin), cmp.Compare(a.name, b.name))
 		})...)
 	}

@@ -18,7 +18,8 @@ import (
 // an unready Pod took 14 s to leave 300 Services that way, and 29 s to leave 600.
 const sliceManager = "access.coredns-ts.github.io"
 
-var families = []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol}
+// Families are those that a route may have a slice for.
+var Families = []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol}
 
 // SliceName names a route's slice for one family.
 func SliceName(service string, family corev1.IPFamily) string {
@@ -27,7 +28,7 @@ func SliceName(service string, family corev1.IPFamily) string {
 
 // ParseSliceName is the reverse of SliceName. The family is empty for any other name.
 func ParseSliceName(name string) (service string, family corev1.IPFamily) {
-	for _, family := range families {
+	for _, family := range Families {
 		if service, ok := strings.CutSuffix(name, SliceName("", family)); ok && strings.HasPrefix(name, servicePrefix) {
 			return service, family
 		}

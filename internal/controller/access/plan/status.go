@@ -56,7 +56,7 @@ func blocks(reason string, from origin) bool {
 }
 
 func (p *planner) statusOf(r *request) Status {
-	s := Status{UID: r.access.UID, Generation: r.access.Generation, Names: r.awaitsDomain}
+	s := Status{UID: r.access.UID, Generation: r.access.Generation, Names: r.awaitsDomain + r.names}
 	if r.refusal != nil {
 		s.Reason, s.Message = r.refusal.Reason, r.refusal.Message
 		return s
@@ -74,17 +74,13 @@ func (p *planner) statusOf(r *request) Status {
 			"the patterns and tags of all the gateway's accesses match more than %d devices, so some may be missing here; narrow them, list exact names, or use another gateway",
 			gatewayroute.MaxDevices)})
 	}
-	for _, w := range r.wants {
-		if w.origin != implied {
-			s.Names++
-		}
-		reason, message := p.verdict(w)
-		switch problem := (v1alpha1.Problem{Name: w.name, Reason: reason, Message: message}); {
-		case reason == v1alpha1.ReasonProgressing:
+	for w, problem := range r.verdicts {
+		switch {
+		case problem.Reason == v1alpha1.ReasonProgressing:
 			waiting = true
-		case reason != "" && blocks(reason, w.origin):
+		case blocks(problem.Reason, w.origin):
 			grave = append(grave, problem)
-		case reason != "" && w.origin != implied:
+		case w.origin != implied:
 			mild = append(mild, problem)
 		}
 	}
@@ -128,6 +124,17 @@ func (p *planner) gatewayProblem() string {
 		}
 	}
 	return fmt.Sprintf("TailnetGateway %q has no ready replica; see kubectl describe tailnetgateway %[1]s", p.Name)
+}
+
+// judge counts a want for its access's status.
+func (p *planner) judge(w *want) {
+	if w.origin != implied {
+		w.names++
+	}
+	if reason, message := p.verdict(w); reason != "" {
+		w.verdicts[w] = v1alpha1.Problem{Name: w.name, Reason: reason, Message: message}
+	}
+	p.tangled = p.tangled || w.overLimit != ""
 }
 
 // verdict returns the problem of one want, Progressing, or nothing.
@@ -188,7 +195,7 @@ func (p *planner) progressOf(d *draft) *v1alpha1.Problem {
 	}
 	for _, replica := range p.Replicas {
 		// A replica that has lost the control server reports no routes.
-		if report := replica.Report; report.PodUID != replica.Pod.UID || report.Routes[d.service].Version != d.version {
+		if status := replica.Report.Route(d.service); replica.Report.PodUID != replica.Pod.UID || status == nil || status.Version != d.version {
 			return waiting
 		}
 	}

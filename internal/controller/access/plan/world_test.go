@@ -34,6 +34,11 @@ type world struct {
 	states  map[string]gatewayroute.TargetState
 	plan    Plan
 	writes  int
+	// The seen objects are those of the last plan.
+	seenServices        map[string]*corev1.Service
+	seenSlices          map[string]*discoveryv1.EndpointSlice
+	wholePlans, amended int
+	writesLag           bool
 }
 
 func newWorld(t testing.TB, devices ...string) *world {
@@ -100,20 +105,29 @@ func (w *world) report(replica int) {
 	if w.Search != nil {
 		var search gatewayroute.Search
 		search, report.Search, _ = gatewayroute.ReadSearch(w.Search)
-		for name, tags := range w.devices {
-			if device := (gatewayroute.Device{Name: name, Tags: tags}); search.Finds(device, domain) {
+		for _, name := range slices.Sorted(maps.Keys(w.devices)) {
+			if device := (gatewayroute.Device{Name: name, Tags: w.devices[name]}); search.Finds(device, domain) {
 				report.Devices = append(report.Devices, device)
 			}
 		}
 	}
+	if last := w.Replicas[replica].Report; last.SameHead(report) && replica == 0 { // The other always writes it whole.
+		report = last.With(last.ChangesTo(report))
+	}
 	w.Replicas[replica].Report = report
+}
+
+// input shares nothing that the world changes in place.
+func (w *world) input(services map[string]*corev1.Service) Input {
+	in := w.Input
+	in.Namespaces, in.Replicas = maps.Clone(in.Namespaces), slices.Clone(in.Replicas)
+	in.Services, in.Slices = slices.Collect(maps.Values(services)), slices.Collect(maps.Values(w.slices))
+	return in
 }
 
 // replan plans from a view of the Services.
 func (w *world) replan(services map[string]*corev1.Service) {
-	in := w.Input
-	in.Services, in.Slices = slices.Collect(maps.Values(services)), slices.Collect(maps.Values(w.slices))
-	w.plan = Make(in)
+	w.plan = w.amend(w.input(services), services)
 	if w.Ledger = w.plan.Ledger; w.plan.Search != nil {
 		w.Search = w.plan.Search
 		w.writes++
