@@ -95,7 +95,7 @@ func (s gatewayStage) match(ctx context.Context, prefix string, devices int) err
 	s.add(prefix+"/all/time", all.took.Seconds())
 	s.add(prefix+"/all/writes", float64(all.writes)/float64(devices))
 
-	for i := range s.size.singles {
+	for i := range 3 * s.size.singles { // These are short, and vary much.
 		var one served
 		err := s.profileGateway(probe.Client{}, prefix, restWindow, func() (err error) {
 			one, err = s.serve(ctx, prefix, devices+i+1, func() error {

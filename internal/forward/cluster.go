@@ -55,8 +55,11 @@ func (r *replica) startWatches(ctx context.Context) {
 		if after != nil && after.Err != nil {
 			r.config.Log.Error("A route cannot be read, and admits nobody", "error", after.Err)
 		}
-		r.gate.Routes.Update(before, after)
-		r.stale.Raise()
+		if r.gate.Routes.Update(before, after); before == nil {
+			r.changed(after.Target)
+		} else {
+			r.changed()
+		}
 		r.doubted.Raise()
 	})
 	notices := watch.Start(ctx, api, watch.Query{Resource: "configmaps", Namespace: namespace, Labels: ours}, r.readNotice, r.updateNotice)
@@ -108,7 +111,7 @@ func (r *replica) updateNotice(before, after *notice) {
 	}
 	// Most changes are to a report's routes, and a refresh looks at every route.
 	if before == nil || after == nil || before.searchVersion != after.searchVersion || !reflect.DeepEqual(before.report, after.report) {
-		r.stale.Raise()
+		r.changed()
 	}
 }
 

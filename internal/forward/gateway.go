@@ -43,6 +43,7 @@ type replica struct {
 	api      corev1client.CoreV1Interface
 	gate     admit.Gate
 	notices  notices
+	news     news
 	keeper   *identity.Keeper
 	resolver *resolve.Resolver
 	proxy    *proxy.Server
@@ -50,6 +51,7 @@ type replica struct {
 
 	// stale wakes the loop that listens and reports, and doubted the one that rechecks connections.
 	stale, doubted watch.Signal
+	nextSurvey     *time.Timer
 	synced         func() bool
 
 	state       atomic.Pointer[state]
@@ -68,8 +70,8 @@ func Run(stop context.Context, config Config, api *rest.Config) (err error) {
 	if r.api, err = newClient(api, metrics); err != nil {
 		return err
 	}
-	r.keeper = identity.NewKeeper(r.api, config.Pod, config.Member, r.stale.Raise)
-	r.resolver = resolve.New(r.keeper.Node, r.stale.Raise)
+	r.keeper = identity.NewKeeper(r.api, config.Pod, config.Member, r.changed)
+	r.resolver = resolve.New(r.keeper.Node, func() { r.changed() })
 	r.proxy = proxy.New(config.Proxy, &r.gate, r.resolver, metrics)
 	r.reports = report.NewWriter(r.api.ConfigMaps(config.Pod.Namespace), config.Pod.Name, config.Log)
 	r.state.Store(&state{at: time.Now(), unready: fault.New(fault.Starting, "the replica is starting")})
@@ -84,10 +86,11 @@ func Run(stop context.Context, config Config, api *rest.Config) (err error) {
 	// Routes, Pods and the tailnet are followed to the end of the drain.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
+	r.nextSurvey = time.AfterFunc(surveyPeriod, func() { r.changed() })
 	r.startWatches(ctx)
 	go cores.Govern(ctx)
 	go r.reports.Run(ctx)
-	go r.stale.Loop(ctx, 100*time.Millisecond, 2*time.Second, func() { cores.WithExtra(func() { r.refresh(ctx) }) })
+	go r.stale.Loop(ctx, 100*time.Millisecond, 2*surveyPeriod, func() { cores.WithExtra(func() { r.refresh(ctx) }) })
 	go r.doubted.Loop(ctx, 200*time.Millisecond, time.Second, func() {
 		cores.WithExtra(r.proxy.Recheck)
 		r.lastRecheck.Store(new(time.Now()))

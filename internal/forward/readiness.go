@@ -21,11 +21,14 @@ const (
 	// A new node opens tunnels to at most maxWarm peers, for at most warmTimeout, before it is ready.
 	maxWarm     = 256
 	warmTimeout = 5 * time.Second
+	// surveyPeriod is how often every route is looked at, for the changes that come with no news.
+	surveyPeriod = 2 * time.Second
 )
 
 // state is the result of one refresh.
 type state struct {
-	at time.Time
+	at     time.Time
+	report gatewayroute.Report
 	// problem is what the report says, and unready what /readyz says.
 	problem, unready error
 	listenErr        error
@@ -35,7 +38,16 @@ type state struct {
 
 // refresh brings the listeners, the report and readiness up to date. It does no I/O that can block.
 func (r *replica) refresh(ctx context.Context) {
-	last, next := r.state.Load(), &state{at: time.Now()}
+	last, now := r.state.Load(), time.Now()
+	if names := r.news.take(); len(names) > 0 && last.unready == nil && last.listenErr == nil {
+		if report, ok := r.amend(last.report, names); ok {
+			r.reports.Set(report)
+			r.state.Store(&state{at: now, report: report})
+			return
+		}
+	}
+	r.nextSurvey.Reset(surveyPeriod)
+	next := &state{at: now}
 	defer func() {
 		if fmt.Sprint(last.unready) != fmt.Sprint(next.unready) {
 			r.config.Log.Info("Readiness changed", "ready", next.unready == nil, "cause", next.unready)
@@ -60,7 +72,8 @@ func (r *replica) refresh(ctx context.Context) {
 	if next.listenErr != nil && fmt.Sprint(next.listenErr) != fmt.Sprint(last.listenErr) {
 		r.config.Log.Error("Cannot listen; trying again", "error", next.listenErr)
 	}
-	r.reports.Set(r.report(status.Node, routes, next.problem))
+	next.report = r.report(status.Node, routes, next.problem)
+	r.reports.Set(next.report)
 
 	next.unready = next.problem
 	switch {

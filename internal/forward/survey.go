@@ -37,6 +37,33 @@ func (r *replica) report(node *member.Node, routes []*admit.Route, problem error
 	return report
 }
 
+// amend revises a report for the devices and routes of some names. It reports false if that may not be enough.
+func (r *replica) amend(last gatewayroute.Report, names []string) (gatewayroute.Report, bool) {
+	status, search := r.keeper.Status(), r.notice(gatewayroute.SearchName(r.config.Gateway)).search
+	if last.Problem != nil || status.Problem != nil || len(last.Devices)+last.Later.Len()+len(names) > gatewayroute.MaxDevices {
+		return last, false
+	}
+	changes := gatewayroute.Changes{Routes: map[string]*gatewayroute.RouteStatus{}, Devices: map[string]*gatewayroute.Device{}}
+	for _, name := range names {
+		routes := r.gate.Routes.To(name)
+		if r.proxy.Open(routes) != nil {
+			return last, false
+		}
+		for _, route := range routes {
+			state := r.routeStatus(route)
+			if changes.Routes[route.Name] = &state; state.Version == "" || state.Target == "" {
+				return last, false
+			}
+		}
+		// The device comes second: the operator takes a live route without one for a device that has lost its tag.
+		changes.Devices[name] = nil
+		if device, exists := status.Node.Device(name); exists && !isOwn(device, r.config.HostnamePrefix) && search.Finds(device, last.Domain) {
+			changes.Devices[name] = &device
+		}
+	}
+	return last.With(changes), status.Node.DNS().Domain == last.Domain && status.Node.Usable()
+}
+
 // routeStatus has no Target while that is not known.
 func (r *replica) routeStatus(route *admit.Route) gatewayroute.RouteStatus {
 	status := gatewayroute.RouteStatus{Target: r.resolver.State(route.Target, netip.Addr{})}
@@ -61,6 +88,7 @@ func found(devices []gatewayroute.Device, search gatewayroute.Search, domain, ow
 		return isOwn(device, ownPrefix) || !search.Finds(device, domain)
 	})
 	slices.SortFunc(devices, func(a, b gatewayroute.Device) int { return strings.Compare(a.Name, b.Name) })
+	devices = slices.CompactFunc(devices, func(a, b gatewayroute.Device) bool { return a.Name == b.Name })
 	count := min(len(devices), gatewayroute.MaxDevices)
 	return devices[:count], len(devices) - count
 }

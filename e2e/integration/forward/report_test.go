@@ -1,13 +1,17 @@
 package forward_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"net"
 	"slices"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/coredns-ts/coredns-ts/e2e/harness/must"
 	"github.com/coredns-ts/coredns-ts/e2e/harness/wait"
@@ -91,4 +95,51 @@ func TestReportsOnALargeTailnet(t *testing.T) {
 		t.Errorf("24 changes took %d writes, want 1 to %d: %v", len(writes), most, err)
 	}
 	r.awaitState(g, r.addRoute(r.tailnet.FQDN("db")), gatewayroute.TargetOnline)
+}
+
+func TestOneMoreDeviceIsReportedAsAChange(t *testing.T) {
+	r := newRig(t)
+	var names []string
+	for i := range 200 {
+		names = append(names, fmt.Sprint("build-", i))
+		r.addRoute(r.tailnet.FQDN(names[i]))
+	}
+	r.tailnet.AddStandIns(names)
+	r.create(&corev1.ConfigMap{ObjectMeta: r.meta(gatewayroute.SearchName(gatewayName)), Data: map[string]string{gatewayroute.KeySearch: `{"patterns":["build-*"]}`}})
+	g := r.startReplica()
+	counts := func(devices, online int) (base []byte) {
+		t.Helper()
+		cm := &corev1.ConfigMap{ObjectMeta: r.meta(gatewayroute.ReportName(g.pod.Name))}
+		wait.Equal(t, "the devices, and the routes that are served and online", []int{devices, online}, func() ([]int, error) {
+			if err := server.Client.Get(t.Context(), client.ObjectKeyFromObject(cm), cm); err != nil {
+				return nil, err
+			}
+			report, err := gatewayroute.ReadReport(cm)
+			maps.DeleteFunc(report.Routes, func(_ string, s gatewayroute.RouteStatus) bool {
+				return s.Version == "" || s.Target != gatewayroute.TargetOnline
+			})
+			return []int{len(report.Devices), len(report.Routes)}, err
+		})
+		return bytes.Clone(cm.BinaryData[gatewayroute.KeyReport])
+	}
+	counts(200, 200)
+	// A new search has the report written whole, so that no earlier changes count.
+	r.update(&corev1.ConfigMap{ObjectMeta: r.meta(gatewayroute.SearchName(gatewayName)), Data: map[string]string{gatewayroute.KeySearch: `{"patterns":["build-1*"]}`}})
+	base := counts(111, 200)
+
+	r.tailnet.AddStandIns([]string{"build-1000", "laptop"})
+	counts(112, 200)
+	rt := r.addRoute(r.tailnet.FQDN("build-1000"))
+	counts(112, 201)
+	conn, err := net.Dial("tcp", g.at(rt, corev1.ProtocolTCP, rt.Ports[0].Number).String())
+	if err != nil {
+		t.Fatal("the new route is reported, but its port is closed:", err)
+	}
+	defer conn.Close()
+	must.Succeed(t, r.tailnet.SetStandInOnline("build-1000", false))
+	counts(112, 200)
+	must.Succeed(t, r.tailnet.Rename("build-1000", "retired"))
+	if !bytes.Equal(counts(111, 200), base) {
+		t.Error("the report was written whole")
+	}
 }

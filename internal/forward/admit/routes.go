@@ -100,6 +100,7 @@ func (b Binding) GrantFor(pod *Pod) *Grant {
 type Routes struct {
 	mu        sync.RWMutex
 	byService map[string]*Route
+	byTarget  map[string][]*Route
 	byListen  map[Listen][]Binding
 }
 
@@ -108,16 +109,18 @@ func (r *Routes) Update(before, after *Route) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.byService == nil {
-		r.byService, r.byListen = map[string]*Route{}, map[Listen][]Binding{}
+		r.byService, r.byTarget, r.byListen = map[string]*Route{}, map[string][]*Route{}, map[Listen][]Binding{}
 	}
 	if old := r.byService[cmp.Or(before, after).Name]; old != nil {
 		delete(r.byService, old.Name)
+		remove(r.byTarget, old.Target, old)
 		for _, port := range old.Ports {
 			remove(r.byListen, ListenOf(port), Binding{old, port})
 		}
 	}
 	if after != nil {
 		r.byService[after.Name] = after
+		r.byTarget[after.Target] = append(r.byTarget[after.Target], after)
 		for _, port := range after.Ports {
 			r.byListen[ListenOf(port)] = append(r.byListen[ListenOf(port)], Binding{after, port})
 		}
@@ -129,6 +132,13 @@ func (r *Routes) All() []*Route {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return slices.Collect(maps.Values(r.byService))
+}
+
+// To returns the routes that lead to a name. A resting route may have a successor.
+func (r *Routes) To(name string) []*Route {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Clone(r.byTarget[name])
 }
 
 // Binding returns where a port leads. If two routes claim it, it leads nowhere,
@@ -160,21 +170,20 @@ func (r *Routes) claimOf(service string, port gatewayroute.Port) Binding {
 // Named returns the route that DNS would give for a name: its own, that of the
 // nearest device above it, or the nearest shared wildcard.
 func (r *Routes) Named(name string) *Route {
-	byTarget := map[string]*Route{}
-	for _, route := range r.All() {
-		// A resting route may have a successor.
-		if other := byTarget[route.Target]; other == nil || len(other.Grants) < len(route.Grants) {
-			byTarget[route.Target] = route
+	find := func(name string) *Route {
+		if routes := r.To(name); len(routes) > 0 {
+			return slices.MaxFunc(routes, func(a, b *Route) int { return cmp.Compare(len(a.Grants), len(b.Grants)) })
 		}
+		return nil
 	}
-	if route := byTarget[name]; route != nil {
+	if route := find(name); route != nil {
 		return route
 	}
 	for _, domain, _ := strings.Cut(name, "."); domain != ""; _, domain, _ = strings.Cut(domain, ".") {
-		if route := byTarget["*."+domain]; route != nil {
+		if route := find("*." + domain); route != nil {
 			return route
 		}
-		if route := byTarget[domain]; route != nil && route.Subdomains {
+		if route := find(domain); route != nil && route.Subdomains {
 			return route
 		}
 	}

@@ -39,7 +39,7 @@ type Keeper struct {
 	api     corev1client.CoreV1Interface
 	pod     Pod
 	config  member.Config
-	changed func()
+	changed func(devices ...string)
 	wake    watch.Signal
 	secret  stateSecret
 	key     atomic.Pointer[string]
@@ -56,8 +56,8 @@ type Keeper struct {
 	logins *rate.Limiter
 }
 
-// NewKeeper returns a Keeper that calls changed when its Status or the tailnet may have changed.
-func NewKeeper(api corev1client.CoreV1Interface, pod Pod, config member.Config, changed func()) *Keeper {
+// NewKeeper returns a Keeper that calls changed as member.Start does, and when its Status changes.
+func NewKeeper(api corev1client.CoreV1Interface, pod Pod, config member.Config, changed func(devices ...string)) *Keeper {
 	k := &Keeper{
 		api: api, pod: pod, config: config, changed: changed, wake: watch.NewSignal(),
 		secret: stateSecret{secrets: api.Secrets(pod.Namespace), name: pod.Name, log: config.Log, differs: watch.NewSignal()},
@@ -169,9 +169,9 @@ func (k *Keeper) publish(problem error) {
 
 func (k *Keeper) start(state *store, authKey string) (err error) {
 	k.store, k.trying = state, authKey
-	k.node, err = member.Start(k.config, state, authKey, func() {
+	k.node, err = member.Start(k.config, state, authKey, func(devices ...string) {
 		k.wake.Raise()
-		k.changed()
+		k.changed(devices...)
 	})
 	return err
 }

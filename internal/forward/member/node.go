@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"log/slog"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"tailscale.com/envknob"
 	"tailscale.com/ipn"
+	"tailscale.com/tailcfg"
 	"tailscale.com/tsnet"
 )
 
@@ -45,7 +47,7 @@ type Node struct {
 	// stack has one link, which is WireGuard.
 	stack   *stack.Stack
 	stop    context.CancelFunc
-	changed func()
+	changed func(devices ...string)
 
 	control  control
 	loggedIn atomic.Bool
@@ -58,7 +60,8 @@ type Node struct {
 
 // Start logs in with the identity in store, or else with authKey. It does not wait
 // for the result. It calls changed, which must not block, when anything may have changed.
-func Start(config Config, store ipn.StateStore, authKey string, changed func()) (*Node, error) {
+// If that is known to be only some devices, it names them.
+func Start(config Config, store ipn.StateStore, authKey string, changed func(devices ...string)) (*Node, error) {
 	// Port mapping would send probes into the cluster's network.
 	envknob.Setenv("TS_DISABLE_PORTMAPPER", "true")
 	if config.LoginServer != "" && config.LoginServer != ipn.DefaultControlURL {
@@ -104,11 +107,35 @@ func (n *Node) configure() (err error) {
 // The bus drops a watcher that falls behind.
 func (n *Node) followBus(ctx context.Context) {
 	for ctx.Err() == nil {
-		n.backend.WatchNotifications(ctx, ipn.NotifyPeerPatches|ipn.NotifyNoNetMap, n.changed, func(*ipn.Notify) bool {
-			n.changed()
+		n.backend.WatchNotifications(ctx, ipn.NotifyPeerPatches|ipn.NotifyNoNetMap, func() { n.changed() }, func(notice *ipn.Notify) bool {
+			if !reflect.DeepEqual(notice, &ipn.Notify{Version: notice.Version}) { // An empty one comes with each new peer.
+				n.changed(n.devicesIn(notice)...)
+			}
 			return true
 		})
 	}
+}
+
+// devicesIn returns the devices that a notice is about, or none if it may affect other targets too.
+func (n *Node) devicesIn(notice *ipn.Notify) (names []string) {
+	if notice.SelfChange != nil || len(notice.PeersRemoved) > 0 {
+		return nil
+	}
+	var ids []tailcfg.NodeID
+	for _, peer := range notice.PeersChanged {
+		ids = append(ids, peer.ID)
+	}
+	for _, patch := range notice.PeerChangedPatch {
+		ids = append(ids, patch.NodeID)
+	}
+	for _, id := range ids {
+		peer, known := n.backend.PeerByID(id)
+		if !known || peer.AllowedIPs().Len() > peer.Addresses().Len() { // It routes for others.
+			return nil
+		}
+		names = append(names, canonical(peer.Name()))
+	}
+	return names
 }
 
 func (n *Node) logf(format string, args ...any) {

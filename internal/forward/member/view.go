@@ -66,8 +66,8 @@ func (n *Node) Addresses(name string) []netip.Addr {
 func (n *Node) Devices() []gatewayroute.Device {
 	var devices []gatewayroute.Device
 	n.backend.NodeBackend().AppendMatchingPeers(nil, func(peer tailcfg.NodeView) bool {
-		if peer.Name() != "" && !peer.UnsignedPeerAPIOnly() {
-			devices = append(devices, gatewayroute.Device{Name: canonical(peer.Name()), Tags: peer.Tags().AsSlice()})
+		if device, ok := deviceOf(peer); ok {
+			devices = append(devices, device)
 		}
 		return false
 	})
@@ -77,6 +77,21 @@ func (n *Node) Devices() []gatewayroute.Device {
 		}
 	}
 	return devices
+}
+
+// Device returns the one of Devices that has a full name.
+func (n *Node) Device(name string) (gatewayroute.Device, bool) {
+	if node, ok := n.nodeNamed(name); ok && canonical(node.Name()) == name {
+		if _, isPeer := n.backend.PeerByID(node.ID()); !isPeer {
+			return gatewayroute.Device{}, false
+		}
+		return deviceOf(node)
+	}
+	return gatewayroute.Device{Name: name}, n.DNS().Records[name] != nil
+}
+
+func deviceOf(peer tailcfg.NodeView) (gatewayroute.Device, bool) {
+	return gatewayroute.Device{Name: canonical(peer.Name()), Tags: peer.Tags().AsSlice()}, peer.Name() != "" && !peer.UnsignedPeerAPIOnly()
 }
 
 // A Target is an address that a peer leads to.

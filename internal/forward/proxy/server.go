@@ -69,26 +69,15 @@ func New(config Config, gate *admit.Gate, resolver *resolve.Resolver, registry p
 	return s
 }
 
-// Listen opens the ports of the routes and closes all others. It returns the first failure, by port.
-func (s *Server) Listen(routes []*admit.Route) (failure error) {
+// Listen is Open, and also closes all other ports.
+func (s *Server) Listen(routes []*admit.Route) error {
+	failure := s.Open(routes)
 	s.listenMu.Lock()
 	defer s.listenMu.Unlock()
-	if s.closed {
-		return nil
-	}
-	wanted, failedPort := map[admit.Listen]bool{}, int32(0)
+	wanted := make(map[admit.Listen]bool, len(s.listeners))
 	for _, route := range routes {
 		for _, port := range route.Ports {
-			listen := admit.ListenOf(port)
-			if wanted[listen] = true; s.listeners[listen] != nil {
-				continue
-			}
-			listener, err := s.open(listen)
-			if err == nil {
-				s.listeners[listen] = listener
-			} else if failure == nil || listen.Port < failedPort {
-				failure, failedPort = fault.New(fault.CannotListen, "for Service %s: %v; nothing else in the gateway's Pod may use that port", route.Name, err), listen.Port
-			}
+			wanted[admit.ListenOf(port)] = true
 		}
 	}
 	for listen, listener := range s.listeners {
@@ -99,6 +88,28 @@ func (s *Server) Listen(routes []*admit.Route) (failure error) {
 	}
 	s.metrics.keep(routes)
 	s.refusals.keep(routes)
+	return failure
+}
+
+// Open opens the ports of the routes. It returns the first failure, by port.
+func (s *Server) Open(routes []*admit.Route) (failure error) {
+	s.listenMu.Lock()
+	defer s.listenMu.Unlock()
+	var failedPort int32
+	for _, route := range routes {
+		for _, port := range route.Ports {
+			listen := admit.ListenOf(port)
+			if s.closed || s.listeners[listen] != nil {
+				continue
+			}
+			listener, err := s.open(listen)
+			if err == nil {
+				s.listeners[listen] = listener
+			} else if failure == nil || listen.Port < failedPort {
+				failure, failedPort = fault.New(fault.CannotListen, "for Service %s: %v; nothing else in the gateway's Pod may use that port", route.Name, err), listen.Port
+			}
+		}
+	}
 	return failure
 }
 

@@ -2,7 +2,6 @@ package report
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/coredns-ts/coredns-ts/internal/route/gatewayroute"
 )
@@ -17,39 +16,32 @@ const (
 	news
 )
 
-// history holds the Services whose target has been reported online since it was last missing.
+// history holds the Services whose target was reported online, and has been away but not missing since.
 type history map[string]bool
 
-func (h *history) note(report *gatewayroute.Report) {
-	next := history{}
-	for service, route := range report.Routes {
-		if route.Target == gatewayroute.TargetOnline || (*h)[service] && comesAndGoes(route.Target) {
-			next[service] = true
+func (h history) note(before gatewayroute.Report, changes gatewayroute.Changes) {
+	for service, now := range changes.Routes {
+		old := before.Route(service)
+		wasOnline := h[service] || old != nil && old.Target == gatewayroute.TargetOnline
+		if delete(h, service); now != nil && wasOnline && now.Target != gatewayroute.TargetOnline && comesAndGoes(now.Target) {
+			h[service] = true
 		}
 	}
-	*h = next
 }
 
-func (h history) compare(before, after *gatewayroute.Report) change {
-	sameDevice := func(a, b gatewayroute.Device) bool { return a.Name == b.Name && slices.Equal(a.Tags, b.Tags) }
-	if before.PodUID != after.PodUID || before.Domain != after.Domain || before.Search != after.Search ||
-		(before.Problem == nil) != (after.Problem == nil) || before.Problem != nil && *before.Problem != *after.Problem ||
-		before.DevicesOmitted != after.DevicesOmitted || !slices.EqualFunc(before.Devices, after.Devices, sameDevice) ||
-		len(before.Routes) != len(after.Routes) {
+// judge takes the changes between two reports.
+func (h history) judge(before, after gatewayroute.Report, changes gatewayroute.Changes) change {
+	if !before.SameHead(after) || len(changes.Devices) > 0 {
 		return news
 	}
 	result := same
-	for service, now := range after.Routes {
-		old, ok := before.Routes[service]
-		switch {
-		case !ok || old.Version != now.Version || !maps.EqualFunc(old.Addresses, now.Addresses, onlyFlaps):
+	for service, now := range changes.Routes {
+		old := before.Route(service)
+		if old == nil || now == nil || old.Version != now.Version || !maps.EqualFunc(old.Addresses, now.Addresses, onlyFlaps) ||
+			!onlyFlaps(old.Target, now.Target) || old.Target != now.Target && old.Target != gatewayroute.TargetOnline && !h[service] {
 			return news
-		case old.Target == now.Target && maps.Equal(old.Addresses, now.Addresses):
-		case !onlyFlaps(old.Target, now.Target) || old.Target != now.Target && !h[service]:
-			return news
-		default:
-			result = flap
 		}
+		result = flap
 	}
 	return result
 }

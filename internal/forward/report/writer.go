@@ -2,7 +2,6 @@
 package report
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"log/slog"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/coredns-ts/coredns-ts/internal/forward/cores"
 	"github.com/coredns-ts/coredns-ts/internal/forward/watch"
 	"github.com/coredns-ts/coredns-ts/internal/route/gatewayroute"
 )
@@ -29,21 +29,21 @@ type Writer struct {
 	wake       watch.Signal
 	// news paces all writes, and flaps those that only say that a target went on or off line.
 	news, flaps *rate.Limiter
+	history     history
 
-	mu      sync.Mutex
-	wanted  *gatewayroute.Report
-	history history
+	mu     sync.Mutex
+	wanted *gatewayroute.Report
 	// stored is nil while there is no ConfigMap.
 	stored *gatewayroute.Report
-	// sent is the last write, whose echo need not be decoded.
-	sent       *gatewayroute.Report
-	sentPacked []byte
+	// version is the resource version at which reader found stored.
+	version string
+	reader  gatewayroute.Reader
 }
 
 // NewWriter returns a Writer for the ConfigMap of a Pod.
 func NewWriter(configMaps corev1client.ConfigMapInterface, pod string, log *slog.Logger) *Writer {
 	return &Writer{
-		configMaps: configMaps, name: gatewayroute.ReportName(pod), log: log, wake: watch.NewSignal(),
+		configMaps: configMaps, name: gatewayroute.ReportName(pod), log: log, wake: watch.NewSignal(), history: history{},
 		news: rate.NewLimiter(1, 20), flaps: rate.NewLimiter(rate.Every(30*time.Second), 6),
 	}
 }
@@ -62,12 +62,12 @@ func (w *Writer) Observe(cm *corev1.ConfigMap) {
 	defer w.mu.Unlock()
 	switch {
 	case cm == nil:
-		w.stored = nil
-	case w.sent != nil && bytes.Equal(cm.BinaryData[gatewayroute.KeyReport], w.sentPacked):
-		w.stored = w.sent
+		w.stored, w.version = nil, ""
+	case cm.ResourceVersion == w.version: // The echo of a write.
+		return
 	default:
-		stored, _ := gatewayroute.ReadReport(cm) // What cannot be read is written anew.
-		w.stored = &stored
+		stored, _ := w.reader.Read(cm) // What cannot be read is written anew.
+		w.stored, w.version = &stored, cm.ResourceVersion
 	}
 	w.wake.Raise()
 }
@@ -75,57 +75,56 @@ func (w *Writer) Observe(cm *corev1.ConfigMap) {
 // Run writes until ctx ends.
 func (w *Writer) Run(ctx context.Context) {
 	w.wake.Loop(ctx, 50*time.Millisecond, 2*time.Second, func() {
-		report, due := w.due(time.Now())
-		if !due {
-			return
-		}
-		if err := w.write(ctx, report); err != nil && ctx.Err() == nil {
+		var err error
+		if cores.WithExtra(func() { err = w.write(ctx, time.Now()) }); err != nil && ctx.Err() == nil {
 			w.log.Error("Cannot write the report; serving on, and trying again", "configMap", w.name, "error", err)
 			watch.Sleep(ctx, 2*time.Second)
 		}
 	})
 }
 
-func (w *Writer) due(now time.Time) (*gatewayroute.Report, bool) {
+// write stores the wanted report, if it is due.
+func (w *Writer) write(ctx context.Context, now time.Time) error {
+	w.mu.Lock()
+	stored, wanted, reader, version := w.stored, w.wanted, w.reader, w.version
+	w.mu.Unlock()
+	if wanted == nil || stored == nil {
+		return nil
+	}
+	changes := stored.ChangesTo(*wanted)
+	switch kind := w.history.judge(*stored, *wanted, changes); {
+	case kind == same:
+	case kind == flap && w.flaps.AllowN(now, 1), kind == news && w.news.AllowN(now, 1):
+		values, err := reader.Patch(*wanted, changes)
+		if err != nil {
+			return err
+		}
+		if version, err = w.send(ctx, values); err != nil {
+			return err
+		}
+		w.history.note(*stored, changes)
+	default:
+		return nil
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.wanted == nil || w.stored == nil {
-		return nil, false
+	if w.version == version { // The next report may come from this one by With, which makes comparing them quick.
+		w.stored = wanted
 	}
-	switch w.history.compare(w.stored, w.wanted) {
-	case same:
-		return nil, false
-	case flap:
-		return w.wanted, w.flaps.AllowN(now, 1)
-	default:
-		return w.wanted, w.news.AllowN(now, 1)
-	}
-}
-
-func (w *Writer) write(ctx context.Context, report *gatewayroute.Report) error {
-	packed, err := report.Encode()
-	if err != nil {
-		return err
-	}
-	patch, err := json.Marshal(map[string]map[string][]byte{"binaryData": {gatewayroute.KeyReport: packed}})
-	if err != nil {
-		return err
-	}
-	w.mu.Lock()
-	w.sent, w.sentPacked = report, packed
-	w.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	if _, err := w.configMaps.Patch(ctx, w.name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
-		return err
-	}
-	w.wrote(report)
 	return nil
 }
 
-func (w *Writer) wrote(report *gatewayroute.Report) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.stored = report
-	w.history.note(report)
+func (w *Writer) send(ctx context.Context, values map[string][]byte) (version string, err error) {
+	patch, err := json.Marshal(map[string]map[string][]byte{"binaryData": values})
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	cm, err := w.configMaps.Patch(ctx, w.name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil {
+		return "", err
+	}
+	w.Observe(cm)
+	return cm.ResourceVersion, nil
 }

@@ -1,16 +1,39 @@
 package report
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/coredns-ts/coredns-ts/internal/route/gatewayroute"
 )
 
+// oneConfigMap takes merge patches of its binary data.
+type oneConfigMap struct {
+	corev1client.ConfigMapInterface
+	data   map[string][]byte
+	writes int
+}
+
+func (c *oneConfigMap) Patch(_ context.Context, _ string, _ types.PatchType, patch []byte, _ metav1.PatchOptions, _ ...string) (*corev1.ConfigMap, error) {
+	c.writes++
+	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{ResourceVersion: fmt.Sprint(c.writes)}, BinaryData: maps.Clone(c.data)}
+	err := json.Unmarshal(patch, cm)
+	c.data = cm.BinaryData
+	return cm, err
+}
+
 func TestOnlyFlappingWaits(t *testing.T) {
-	w, now := NewWriter(nil, "pod", nil), time.Now()
+	api, empty := &oneConfigMap{}, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{ResourceVersion: "0"}}
+	w, now := NewWriter(api, "pod", nil), time.Now()
 	set := func(state gatewayroute.TargetState, edits ...func(*gatewayroute.Report)) bool {
 		report := gatewayroute.Report{PodUID: "1", Routes: map[string]gatewayroute.RouteStatus{"db": {Version: "1", Target: state}}}
 		for _, edit := range edits {
@@ -18,18 +41,18 @@ func TestOnlyFlappingWaits(t *testing.T) {
 		}
 		w.Set(report)
 		now = now.Add(time.Second)
-		written, due := w.due(now)
-		if due {
-			w.wrote(written)
+		before := api.writes
+		if err := w.write(t.Context(), now); err != nil {
+			t.Fatal(err)
 		}
-		return due
+		return api.writes > before
 	}
 	const online, offline = gatewayroute.TargetOnline, gatewayroute.TargetOffline
 
 	if set(online) {
 		t.Error("it writes before the ConfigMap exists")
 	}
-	w.Observe(&corev1.ConfigMap{})
+	w.Observe(empty)
 	if !set(online) || set(online) {
 		t.Error("it does not write the first report, and that alone")
 	}
@@ -63,7 +86,7 @@ func TestOnlyFlappingWaits(t *testing.T) {
 	if set(offline) {
 		t.Error("its flapping does not")
 	}
-	if w.Observe(&corev1.ConfigMap{}); !set(online) {
+	if w.Observe(empty); !set(online) {
 		t.Error("an emptied ConfigMap is not filled again")
 	}
 }
