@@ -112,12 +112,12 @@ func setupStock(mgr ctrl.Manager, cfg config.Operator) error {
 	proxies := stock.NewManager(mgr, cfg)
 	return errors.Join(
 		mgr.Add(manager.RunnableFunc(proxies.WatchDevices)),
-		proxyclass.Setup(mgr, cfg),
-		proxygroup.Setup(mgr, cfg, proxies),
+		proxyclass.Setup(mgr),
+		proxygroup.Setup(mgr, proxies),
 		egress.Setup(mgr, cfg),
 		dnsconfig.Setup(mgr, cfg),
-		connector.Setup(mgr, cfg, proxies),
-		expose.Setup(mgr, cfg, proxies),
+		connector.Setup(mgr, proxies),
+		expose.Setup(mgr, proxies),
 		ineffective.Setup(mgr),
 	)
 }

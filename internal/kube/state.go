@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"context"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,11 +59,13 @@ func (s State) SetProgress(conditions *[]metav1.Condition, generation int64) {
 	setWhile(ConditionStalled, s.Phase == Stalled)
 }
 
-// Announce raises an Event for a problem of which the former conditions did not tell.
-// Call it once the status is written, so that a stale cache cannot raise a second.
-func (s State) Announce(recorder events.EventRecorder, obj client.Object, former []metav1.Condition) {
+// Write patches an object's status, and raises an Event for a problem of which the former
+// conditions did not tell. The Event comes second, so that a stale cache cannot raise another.
+func (s State) Write(ctx context.Context, c client.Client, recorder events.EventRecorder, before, obj client.Object, former []metav1.Condition) error {
+	err := PatchStatus(ctx, c, before, obj)
 	was, message := meta.FindStatusCondition(former, ConditionReady), Shorten(s.Message)
-	if s.Phase >= Retrying && (was == nil || was.Reason != s.Reason || was.Message != message) {
+	if err == nil && s.Phase >= Retrying && (was == nil || was.Reason != s.Reason || was.Message != message) {
 		recorder.Eventf(obj, nil, corev1.EventTypeWarning, s.Reason, "Reconcile", "%s", message)
 	}
+	return err
 }

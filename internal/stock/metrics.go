@@ -71,21 +71,17 @@ func (p *pass) metricsService() *corev1.Service {
 }
 
 func (p *pass) ensureMonitor(ctx context.Context, svc *corev1.Service, settings *v1alpha1.ServiceMonitor) error {
-	selector := map[string]any{}
-	for key, value := range svc.Labels {
-		selector[key] = value
-	}
 	monitor := &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "monitoring.coreos.com/v1",
 		"kind":       "ServiceMonitor",
 		"spec": map[string]any{
-			"selector":          map[string]any{"matchLabels": selector},
 			"namespaceSelector": map[string]any{"matchNames": []any{svc.Namespace}},
 			"endpoints":         []any{map[string]any{"port": "metrics"}},
 			"jobLabel":          labelJob,
 			"targetLabels":      []any{labelProxyParent, labelProxyType},
 		},
 	}}
+	_ = unstructured.SetNestedStringMap(monitor.Object, svc.Labels, "spec", "selector", "matchLabels") // The path is free.
 	monitor.SetNamespace(svc.Namespace)
 	monitor.SetName(svc.Name)
 	monitor.SetOwnerReferences(svc.OwnerReferences)

@@ -81,17 +81,21 @@ func (c *Client) DeleteDevice(ctx context.Context, id string) error {
 }
 
 // DeviceIsValid reports whether a device is on the tailnet, with a key that has not expired.
-func (c *Client) DeviceIsValid(ctx context.Context, id string) (valid bool, err error) {
+func (c *Client) DeviceIsValid(ctx context.Context, id string) (bool, error) {
+	device, err := c.device(ctx, id)
+	return device != nil && (device.KeyExpiryDisabled || device.Expires.IsZero() || device.Expires.After(time.Now())), err
+}
+
+// device returns nil for one that is gone, and with any error.
+func (c *Client) device(ctx context.Context, id string) (device *tailscale.Device, err error) {
 	op := operation{action: "show device " + id, needs: "the client needs the scope devices:core"}
-	err = c.call(ctx, op, func(api *tailscale.Client) error {
-		device, err := api.Devices().Get(ctx, id)
-		if isGone(err) {
+	err = c.call(ctx, op, func(api *tailscale.Client) (err error) {
+		if device, err = api.Devices().Get(ctx, id); isGone(err) {
 			return nil
 		}
-		valid = err == nil && (device.KeyExpiryDisabled || device.Expires.IsZero() || device.Expires.After(time.Now()))
 		return err
 	})
-	return valid, err
+	return device, err
 }
 
 func isGone(err error) bool {

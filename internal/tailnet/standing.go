@@ -1,10 +1,6 @@
 package tailnet
 
-import (
-	"context"
-
-	"tailscale.com/client/tailscale/v2"
-)
+import "context"
 
 // Standing says whether the tailnet lets a registered device in.
 type Standing struct {
@@ -15,18 +11,12 @@ type Standing struct {
 
 // StandingOf returns the zero Standing for a device that is gone.
 func (c *Client) StandingOf(ctx context.Context, id string) (standing Standing, err error) {
-	op := operation{action: "show device " + id, needs: "the client needs the scope devices:core"}
-	err = c.call(ctx, op, func(api *tailscale.Client) error {
-		device, err := api.Devices().Get(ctx, id)
-		if isGone(err) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if standing.AwaitsApproval = !device.Authorized; device.TailnetLockError != "" {
-			standing.SignCommand = "tailscale lock sign " + device.NodeKey + " " + device.TailnetLockKey
-		}
-		return nil
-	})
-	return standing, err
+	device, err := c.device(ctx, id)
+	if device == nil {
+		return standing, err
+	}
+	if standing.AwaitsApproval = !device.Authorized; device.TailnetLockError != "" {
+		standing.SignCommand = "tailscale lock sign " + device.NodeKey + " " + device.TailnetLockKey
+	}
+	return standing, nil
 }

@@ -43,7 +43,7 @@ func (r *reconciler) proxySet(ctx context.Context, cn *v1alpha1.Connector, route
 		Pod:        stock.AwaitClients,
 		Config:     func(replica int32) stock.Config { return deviceConfig(cn, routes, replica) },
 	}
-	name, selector, err := incumbent.FindConnector(ctx, r.client, r.namespace, labels)
+	name, selector, err := incumbent.FindConnector(ctx, r.Client, r.Config.Namespace, labels)
 	if selector != nil {
 		set.Selector = selector
 	}

@@ -11,12 +11,10 @@ import (
 	"time"
 
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/coredns-ts/coredns-ts/api/v1alpha1"
-	"github.com/coredns-ts/coredns-ts/internal/config"
 	"github.com/coredns-ts/coredns-ts/internal/contract"
 	"github.com/coredns-ts/coredns-ts/internal/incumbent"
 	"github.com/coredns-ts/coredns-ts/internal/kube"
@@ -36,17 +34,13 @@ const (
 	ReasonInvalid        = "ConnectorInvalid"
 )
 
-type reconciler struct {
-	client    client.Client
-	proxies   *stock.Manager
-	namespace string
-}
+type reconciler struct{ *stock.Manager }
 
 // Setup adds the Connector controller to mgr.
-func Setup(mgr ctrl.Manager, cfg config.Operator, proxies *stock.Manager) error {
+func Setup(mgr ctrl.Manager, proxies *stock.Manager) error {
 	b := ctrl.NewControllerManagedBy(mgr).For(&v1alpha1.Connector{}).WithOptions(kube.Options(4))
 	return proxies.Watch(b, contract.ParentConnector, &v1alpha1.ConnectorList{}).
-		Complete(reconcile.AsReconciler(mgr.GetClient(), &reconciler{client: mgr.GetClient(), proxies: proxies, namespace: cfg.Namespace}))
+		Complete(reconcile.AsReconciler(mgr.GetClient(), &reconciler{proxies}))
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, cn *v1alpha1.Connector) (reconcile.Result, error) {
@@ -74,17 +68,17 @@ func (r *reconciler) run(ctx context.Context, cn *v1alpha1.Connector) (time.Dura
 }
 
 func (r *reconciler) apply(ctx context.Context, cn *v1alpha1.Connector, routes []netip.Prefix) (workload.Status, error) {
-	if err := kube.SetFinalizer(ctx, r.client, cn, contract.Finalizer, true); err != nil {
+	if err := kube.SetFinalizer(ctx, r.Client, cn, contract.Finalizer, true); err != nil {
 		return workload.Status{}, err
 	}
 	set, err := r.proxySet(ctx, cn, routes)
 	if err != nil {
 		return workload.Status{}, err
 	}
-	if _, err := kube.Ensure(ctx, r.client, incumbent.ConnectorService(r.namespace, set.Name, set.Labels, set.Selector)); err != nil {
+	if _, err := kube.Ensure(ctx, r.Client, incumbent.ConnectorService(r.Config.Namespace, set.Name, set.Labels, set.Selector)); err != nil {
 		return workload.Status{}, err
 	}
-	return r.proxies.Apply(ctx, set)
+	return r.Apply(ctx, set)
 }
 
 func report(cn *v1alpha1.Connector, status workload.Status) kube.State {
@@ -140,11 +134,7 @@ func (r *reconciler) writeStatus(ctx context.Context, before, cn *v1alpha1.Conne
 		// That is the CRD's default, which lacks the roles. Without it the patch also has those that are false.
 		before.Status = v1alpha1.ConnectorStatus{}
 	}
-	if err := kube.PatchStatus(ctx, r.client, before, cn); err != nil {
-		return err
-	}
-	state.Announce(r.proxies.Events, cn, before.Status.Conditions)
-	return nil
+	return state.Write(ctx, r.Client, r.Events, before, cn, before.Status.Conditions)
 }
 
 func (r *reconciler) remove(ctx context.Context, cn *v1alpha1.Connector) (time.Duration, error) {
@@ -159,7 +149,7 @@ func (r *reconciler) remove(ctx context.Context, cn *v1alpha1.Connector) (time.D
 	if err != nil {
 		return 0, err
 	}
-	status, err := r.proxies.Remove(ctx, set)
+	status, err := r.Remove(ctx, set)
 	if err == nil && status.Problem != nil {
 		err = r.refuse(ctx, cn, stock.StateOf(*status.Problem))
 	}
@@ -167,8 +157,8 @@ func (r *reconciler) remove(ctx context.Context, cn *v1alpha1.Connector) (time.D
 		return status.RequeueAfter, err
 	}
 	// The Service goes last, since it keeps the children's name known until then.
-	if err := kube.DeleteChild(ctx, r.client, incumbent.ConnectorService(r.namespace, set.Name, set.Labels, set.Selector)); err != nil {
+	if err := kube.DeleteChild(ctx, r.Client, incumbent.ConnectorService(r.Config.Namespace, set.Name, set.Labels, set.Selector)); err != nil {
 		return 0, err
 	}
-	return 0, kube.SetFinalizer(ctx, r.client, cn, contract.Finalizer, false)
+	return 0, kube.SetFinalizer(ctx, r.Client, cn, contract.Finalizer, false)
 }

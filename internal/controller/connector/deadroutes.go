@@ -25,7 +25,7 @@ func (r *reconciler) noteDeadRoutes(ctx context.Context, routes []netip.Prefix, 
 	if i := slices.IndexFunc(routes, tsaddr.CGNATRange().Overlaps); i >= 0 {
 		status.Ignored = append(status.Ignored, fmt.Sprintf("the route %s, as far as it lies in %s (the proxy's firewall drops replies from there; advertise it as a 4via6 route)", routes[i], tsaddr.CGNATRange()))
 	}
-	if len(routes) == 0 || !platform.CiliumDropsForwarded(ctx, r.proxies.Live) {
+	if len(routes) == 0 || !platform.CiliumDropsForwarded(ctx, r.Live) {
 		return
 	}
 	services := r.serviceRanges(ctx)
@@ -41,7 +41,7 @@ func (r *reconciler) serviceRanges(ctx context.Context) (ranges []netip.Prefix) 
 		api   corev1.Service
 		cidrs networkingv1.ServiceCIDRList
 	)
-	_, _ = r.client.Get(ctx, kube.APIServer, &api), r.proxies.Live.List(ctx, &cidrs)
+	_, _ = r.Client.Get(ctx, kube.APIServer, &api), r.Live.List(ctx, &cidrs)
 	for _, ip := range api.Spec.ClusterIPs {
 		if addr, err := netip.ParseAddr(ip); err == nil {
 			ranges = append(ranges, netip.PrefixFrom(addr, addr.BitLen()))

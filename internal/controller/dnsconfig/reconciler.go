@@ -151,10 +151,8 @@ func (r *reconciler) inheritChildren(ctx context.Context, parentName string) err
 
 // deleteChildren deletes the Service's record first, which would otherwise pass for a restored one.
 func (r *reconciler) deleteChildren(ctx context.Context, record *corev1.ConfigMap) (err error) {
-	if record != nil {
-		if err := kube.Delete(ctx, r.client, record); err != nil {
-			return err
-		}
+	if err := kube.Delete(ctx, r.client, record); err != nil {
+		return err
 	}
 	for _, child := range r.children() {
 		child.SetLabels(map[string]string{contract.LabelParentType: contract.ParentNameserver})

@@ -97,9 +97,5 @@ func (r *reconciler) report(ctx context.Context, dc *v1alpha1.DNSConfig, o outco
 	state.Set(&dc.Status.Conditions, &dc.Status.ObservedGeneration, dc.Generation)
 	kube.SetCondition(&dc.Status.Conditions, dc.Generation, v1alpha1.NameserverReady, o.reason == reasonReady, o.reason, o.message)
 	kube.SetFieldsIgnored(&dc.Status.Conditions, dc.Generation, o.ignored...)
-	if err := kube.PatchStatus(ctx, r.client, before, dc); err != nil {
-		return err
-	}
-	state.Announce(r.events, dc, before.Status.Conditions)
-	return nil
+	return state.Write(ctx, r.client, r.events, before, dc, before.Status.Conditions)
 }

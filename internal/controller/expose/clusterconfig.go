@@ -11,12 +11,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/events"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/coredns-ts/coredns-ts/api/v1alpha1"
-	"github.com/coredns-ts/coredns-ts/internal/config"
 	"github.com/coredns-ts/coredns-ts/internal/contract"
 	"github.com/coredns-ts/coredns-ts/internal/kube"
 	"github.com/coredns-ts/coredns-ts/internal/servicerecords"
@@ -52,11 +50,8 @@ const recheckInterval = 10 * time.Minute
 // configReconciler runs a ClusterConfig's proxies and nameserver. It publishes
 // the accepted domain and range in the status, which the forwarder follows.
 type configReconciler struct {
-	client  client.Client
-	live    client.Reader
-	events  events.EventRecorder
-	proxies *stock.Manager
-	cfg     config.Operator
+	*stock.Manager
+	events events.EventRecorder
 
 	networks memo[[]network]
 	splitDNS memo[verdict]
@@ -77,7 +72,7 @@ func setCondition(cc *v1alpha1.ClusterConfig, conditionType string, v verdict) {
 }
 
 func (r *configReconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	configs, err := byPrecedence(ctx, r.client)
+	configs, err := byPrecedence(ctx, r.Client)
 	i := slices.IndexFunc(configs, func(cc v1alpha1.ClusterConfig) bool { return cc.Name == req.Name })
 	if i < 0 {
 		return kube.Result(0, err)
@@ -96,14 +91,14 @@ func (r *configReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 	before := cc.DeepCopy()
 	after, err := r.run(ctx, cc)
 	if kube.IsStale(err) { // The conditions may still tell of an older spec.
-		return kube.Result(after, errors.Join(err, kube.PatchStatus(ctx, r.client, before, cc)))
+		return kube.Result(after, errors.Join(err, kube.PatchStatus(ctx, r.Client, before, cc)))
 	}
 	return kube.Result(after, errors.Join(err, r.summarize(ctx, before, cc)))
 }
 
 func (r *configReconciler) standBy(ctx context.Context, cc *v1alpha1.ClusterConfig, first string) error {
 	if cc.DeletionTimestamp != nil {
-		return kube.SetFinalizer(ctx, r.client, cc, contract.Finalizer, false)
+		return kube.SetFinalizer(ctx, r.Client, cc, contract.Finalizer, false)
 	}
 	before := cc.DeepCopy()
 	setCondition(cc, v1alpha1.ClusterConfigAccepted, verdict{
@@ -122,10 +117,10 @@ func (r *configReconciler) accept(ctx context.Context, cc *v1alpha1.ClusterConfi
 	}
 	if (v.holds || cc.Status.Domain != "") && !controllerutil.ContainsFinalizer(cc, contract.Finalizer) {
 		// The cache may not show yet that another one has just been put in force.
-		if configs, err := byPrecedence(ctx, r.live); err != nil || len(configs) == 0 || configs[0].UID != cc.UID {
+		if configs, err := byPrecedence(ctx, r.Live); err != nil || len(configs) == 0 || configs[0].UID != cc.UID {
 			return false, err
 		}
-		if err := kube.SetFinalizer(ctx, r.client, cc, contract.Finalizer, true); err != nil {
+		if err := kube.SetFinalizer(ctx, r.Client, cc, contract.Finalizer, true); err != nil {
 			return false, r.reportFailure(ctx, cc, err)
 		}
 	}
@@ -139,7 +134,7 @@ func (r *configReconciler) accept(ctx context.Context, cc *v1alpha1.ClusterConfi
 	if !v.holds {
 		return cc.Status.Domain != "", r.summarize(ctx, before, cc)
 	}
-	return cc.Status.Domain != "", kube.PatchStatus(ctx, r.client, before, cc)
+	return cc.Status.Domain != "", kube.PatchStatus(ctx, r.Client, before, cc)
 }
 
 func (r *configReconciler) validate(ctx context.Context, cc *v1alpha1.ClusterConfig) (domain string, addresses servicerecords.Range, v verdict, err error) {
@@ -149,7 +144,7 @@ func (r *configReconciler) validate(ctx context.Context, cc *v1alpha1.ClusterCon
 	}
 	networks, ok := r.networks.get(fmt.Sprint(cc.UID, cc.Generation))
 	if !ok {
-		if networks, err = clusterNetworks(ctx, r.live, r.cfg.Namespace); err != nil {
+		if networks, err = clusterNetworks(ctx, r.Live, r.Config.Namespace); err != nil {
 			return domain, addresses, v, err
 		}
 		r.networks.set(networks, recheckInterval)
@@ -158,7 +153,7 @@ func (r *configReconciler) validate(ctx context.Context, cc *v1alpha1.ClusterCon
 		invalid = checkOverlap(addresses, networks)
 	}
 	if invalid == nil && addresses.String() != cc.Status.CIDR {
-		stored, err := kube.Find[corev1.ConfigMap](ctx, r.client, r.cfg.Namespace, servicerecords.ConfigMapName)
+		stored, err := kube.Find[corev1.ConfigMap](ctx, r.Client, r.Config.Namespace, servicerecords.ConfigMapName)
 		if err != nil {
 			return domain, addresses, v, err
 		}
@@ -196,7 +191,7 @@ func (r *configReconciler) remove(ctx context.Context, cc *v1alpha1.ClusterConfi
 		return 0, err
 	}
 	if waiting == "" {
-		return 0, kube.SetFinalizer(ctx, r.client, cc, contract.Finalizer, false)
+		return 0, kube.SetFinalizer(ctx, r.Client, cc, contract.Finalizer, false)
 	}
 	return after, r.writeState(ctx, before, cc, kube.State{Phase: kube.Progressing, Reason: ReasonDeleting, Message: waiting})
 }
@@ -210,7 +205,7 @@ func (r *configReconciler) removeChildren(ctx context.Context, cc *v1alpha1.Clus
 	if err := r.removeNameserver(ctx, cc); err != nil {
 		return "", 0, err
 	}
-	status, err := r.proxies.Remove(ctx, r.proxySet(cc, servicerecords.Range{}))
+	status, err := r.Remove(ctx, r.proxySet(cc, servicerecords.Range{}))
 	if err != nil {
 		return "", 0, err
 	}
@@ -221,7 +216,7 @@ func (r *configReconciler) removeChildren(ctx context.Context, cc *v1alpha1.Clus
 		waiting = cmp.Or(waiting, "waiting for the proxies to stop")
 	}
 	// The forwarder deletes these, and must see this ClusterConfig go before the next one comes.
-	records, err := kube.Find[corev1.ConfigMap](ctx, r.client, r.cfg.Namespace, servicerecords.ConfigMapName)
+	records, err := kube.Find[corev1.ConfigMap](ctx, r.Client, r.Config.Namespace, servicerecords.ConfigMapName)
 	if records != nil && isChild(records) {
 		waiting = cmp.Or(waiting, "waiting for the records to be deleted")
 		after = time.Second

@@ -23,8 +23,8 @@ const nameserverReplicas = 2
 
 func (r *configReconciler) nameserver(cc *v1alpha1.ClusterConfig) nameserver.Spec {
 	return nameserver.Spec{
-		ObjectMeta: childMeta(cc, r.cfg.Namespace, exposeproxy.NameserverName),
-		Image:      r.cfg.NameserverImage,
+		ObjectMeta: childMeta(cc, r.Config.Namespace, exposeproxy.NameserverName),
+		Image:      r.Config.NameserverImage,
 		Replicas:   nameserverReplicas,
 		Zones:      []string{cc.Status.Domain},
 		Records:    servicerecords.ConfigMapName,
@@ -33,7 +33,7 @@ func (r *configReconciler) nameserver(cc *v1alpha1.ClusterConfig) nameserver.Spe
 
 func (r *configReconciler) runNameserver(ctx context.Context, cc *v1alpha1.ClusterConfig) error {
 	set := func(v verdict) { setCondition(cc, v1alpha1.ClusterConfigNameserverReady, v) }
-	if r.cfg.NameserverImage == "" {
+	if r.Config.NameserverImage == "" {
 		set(verdict{reason: ReasonNoNameserverImage, message: "the operator knows no image for the nameserver; start it with --nameserver-image"})
 		return nil
 	}
@@ -55,13 +55,13 @@ func (r *configReconciler) applyNameserver(ctx context.Context, spec nameserver.
 	service := spec.Service()
 	// A rule cannot change a packet's family, and the range is IPv4.
 	service.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
-	if _, err := kube.Ensure(ctx, r.client, service); err != nil {
+	if _, err := kube.Ensure(ctx, r.Client, service); err != nil {
 		return nil, err
 	}
-	return kube.Ensure(ctx, r.client, spec.Deployment())
+	return kube.Ensure(ctx, r.Client, spec.Deployment())
 }
 
 func (r *configReconciler) removeNameserver(ctx context.Context, cc *v1alpha1.ClusterConfig) error {
 	spec := r.nameserver(cc)
-	return errors.Join(kube.DeleteChild(ctx, r.client, spec.Deployment()), kube.DeleteChild(ctx, r.client, spec.Service()))
+	return errors.Join(kube.DeleteChild(ctx, r.Client, spec.Deployment()), kube.DeleteChild(ctx, r.Client, spec.Service()))
 }

@@ -28,7 +28,7 @@ func (r *configReconciler) proxySet(cc *v1alpha1.ClusterConfig, addresses servic
 		Set: workload.Set{
 			Owner:           cc,
 			Name:            exposeproxy.SetName,
-			Labels:          childMeta(cc, r.cfg.Namespace, exposeproxy.SetName).Labels,
+			Labels:          childMeta(cc, r.Config.Namespace, exposeproxy.SetName).Labels,
 			Parallel:        true,
 			MinReadySeconds: settleSeconds,
 			Replicas:        int32(exposeproxy.Replicas(cc)),
@@ -51,20 +51,20 @@ func (r *configReconciler) proxySet(cc *v1alpha1.ClusterConfig, addresses servic
 }
 
 func (r *configReconciler) className(cc *v1alpha1.ClusterConfig) string {
-	return cmp.Or(cc.Spec.ProxyClass, r.cfg.DefaultProxyClass)
+	return cmp.Or(cc.Spec.ProxyClass, r.Config.DefaultProxyClass)
 }
 
 // checkProxiesCanChange holds a new range back while the proxies could not
 // advertise it, as they stay as they are without a usable class.
 func (r *configReconciler) checkProxiesCanChange(ctx context.Context, cc *v1alpha1.ClusterConfig) error {
-	if _, err := r.proxies.Class(ctx, r.className(cc)); err != nil {
+	if _, err := r.Class(ctx, r.className(cc)); err != nil {
 		return fmt.Errorf("the proxies cannot move to a new range while ProxyClass %q is missing or invalid; put that right first", r.className(cc))
 	}
 	return nil
 }
 
 func (r *configReconciler) runProxies(ctx context.Context, cc *v1alpha1.ClusterConfig, addresses servicerecords.Range) (time.Duration, error) {
-	status, err := r.proxies.Apply(ctx, r.proxySet(cc, addresses))
+	status, err := r.Apply(ctx, r.proxySet(cc, addresses))
 	if err != nil {
 		if !kube.IsStale(err) {
 			setCondition(cc, v1alpha1.ClusterConfigProxiesReady, failure(ReasonFailed, err))

@@ -49,13 +49,8 @@ func (w *statusWriter) publish(outcomes map[string]plan.Outcome) {
 	}
 }
 
-// Reconcile implements reconcile.Reconciler.
-func (w *statusWriter) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	svc, err := kube.Find[corev1.Service](ctx, w.client, req.Namespace, req.Name)
-	if svc == nil {
-		return kube.Result(0, err)
-	}
-	outcome, claimed := ptr.Deref(w.outcomes.Load(), nil)[req.String()]
+func (w *statusWriter) Reconcile(ctx context.Context, svc *corev1.Service) (reconcile.Result, error) {
+	outcome, claimed := ptr.Deref(w.outcomes.Load(), nil)[client.ObjectKeyFromObject(svc).String()]
 	if _, asks := exposeproxy.RequestedName(svc); asks != claimed {
 		return kube.Result(0, nil) // The next plan wakes us.
 	}

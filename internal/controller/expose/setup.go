@@ -22,7 +22,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/coredns-ts/coredns-ts/api/v1alpha1"
-	"github.com/coredns-ts/coredns-ts/internal/config"
 	"github.com/coredns-ts/coredns-ts/internal/contract"
 	"github.com/coredns-ts/coredns-ts/internal/controller/expose/plan"
 	"github.com/coredns-ts/coredns-ts/internal/kube"
@@ -33,14 +32,11 @@ import (
 const indexExposed = "exposed"
 
 // Setup adds the package's controllers to mgr.
-func Setup(mgr ctrl.Manager, cfg config.Operator, proxies *stock.Manager) error {
-	if err := errors.Join(mgr.Add(manager.RunnableFunc(forgetWhenStopped)), setupConfigReconciler(mgr, cfg, proxies)); err != nil {
-		return err
-	}
-	return setupForwarder(mgr, cfg, proxies.Prompter)
+func Setup(mgr ctrl.Manager, proxies *stock.Manager) error {
+	return errors.Join(mgr.Add(manager.RunnableFunc(forgetWhenStopped)), setupConfigReconciler(mgr, proxies), setupForwarder(mgr, proxies))
 }
 
-func setupConfigReconciler(mgr ctrl.Manager, cfg config.Operator, proxies *stock.Manager) error {
+func setupConfigReconciler(mgr ctrl.Manager, proxies *stock.Manager) error {
 	// When one ClusterConfig goes, the next takes over.
 	all := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request {
 		return proxies.Every(ctx, &v1alpha1.ClusterConfigList{})
@@ -50,39 +46,28 @@ func setupConfigReconciler(mgr ctrl.Manager, cfg config.Operator, proxies *stock
 		WithOptions(kube.Options(1)).
 		Watches(&v1alpha1.ClusterConfig{}, all).
 		Owns(&appsv1.Deployment{})
-	return proxies.Watch(b, contract.ParentClusterConfig, &v1alpha1.ClusterConfigList{}).Complete(&configReconciler{
-		client:  mgr.GetClient(),
-		live:    mgr.GetAPIReader(),
-		events:  mgr.GetEventRecorder("clusterconfig"),
-		proxies: proxies,
-		cfg:     cfg,
-	})
+	return proxies.Watch(b, contract.ParentClusterConfig, &v1alpha1.ClusterConfigList{}).
+		Complete(&configReconciler{Manager: proxies, events: mgr.GetEventRecorder("clusterconfig")})
 }
 
-func setupForwarder(mgr ctrl.Manager, cfg config.Operator, prompter *stock.Prompter) error {
-	err := mgr.GetFieldIndexer().IndexField(context.Background(), &corev1.Service{}, indexExposed, func(obj client.Object) []string {
+func setupForwarder(mgr ctrl.Manager, proxies *stock.Manager) error {
+	indexErr := mgr.GetFieldIndexer().IndexField(context.Background(), &corev1.Service{}, indexExposed, func(obj client.Object) []string {
 		if concernsExposure(obj) {
 			return []string{"true"}
 		}
 		return nil
 	})
-	if err != nil {
-		return err
-	}
 	statuses := &statusWriter{client: mgr.GetClient(), events: mgr.GetEventRecorder("clusterconfig"), queue: kube.NewQueue("expose-status", kube.ByNamespace)}
-	err = ctrl.NewControllerManagedBy(mgr).
+	statusErr := ctrl.NewControllerManagedBy(mgr).
 		Named("expose-status").
 		WithOptions(statuses.queue.Options()).
 		For(&corev1.Service{}, builder.WithPredicates(predicate.NewPredicateFuncs(concernsExposure))).
-		Complete(statuses)
-	if err != nil {
-		return err
-	}
+		Complete(reconcile.AsReconciler(mgr.GetClient(), statuses))
 	// Every event leads to the same request, so a burst of them is one run.
 	on := func(matters func(client.Object) bool) handler.EventHandler {
 		return kube.EnqueueIf("services", matters)
 	}
-	return ctrl.NewControllerManagedBy(mgr).
+	return errors.Join(indexErr, statusErr, ctrl.NewControllerManagedBy(mgr).
 		Named("expose").
 		WithOptions(kube.Options(1)).
 		Watches(&v1alpha1.ClusterConfig{}, on(func(client.Object) bool { return true })).
@@ -93,7 +78,7 @@ func setupForwarder(mgr ctrl.Manager, cfg config.Operator, prompter *stock.Promp
 		Watches(&corev1.ConfigMap{}, on(isChild)).
 		Watches(&corev1.Pod{}, on(isChild)).
 		Watches(&corev1.Secret{}, on(isChild)).
-		Complete(&forwarder{client: mgr.GetClient(), statuses: statuses, prompter: prompter, namespace: cfg.Namespace})
+		Complete(&forwarder{client: mgr.GetClient(), statuses: statuses, prompter: proxies.Prompter, namespace: proxies.Config.Namespace}))
 }
 
 // concernsExposure reports whether a Service asks to be exposed, or says that it is.

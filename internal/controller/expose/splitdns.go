@@ -64,7 +64,7 @@ func (r *configReconciler) setSplitDNS(ctx context.Context, cc *v1alpha1.Cluster
 		}
 		cc.Status.SplitDNS = nil
 	}
-	current, err := r.proxies.Tailnet.SplitDNS(ctx, want.Domain)
+	current, err := r.Tailnet.SplitDNS(ctx, want.Domain)
 	if err != nil {
 		return verdict{}, err
 	}
@@ -74,7 +74,7 @@ func (r *configReconciler) setSplitDNS(ctx context.Context, cc *v1alpha1.Cluster
 			want.Domain, strings.Join(current, ", "), strings.Join(want.Nameservers, ", "))}, nil
 	}
 	if !slices.Equal(slices.Sorted(slices.Values(current)), slices.Sorted(slices.Values(want.Nameservers))) {
-		if err := r.proxies.Tailnet.SetSplitDNS(ctx, want.Domain, want.Nameservers); err != nil {
+		if err := r.Tailnet.SetSplitDNS(ctx, want.Domain, want.Nameservers); err != nil {
 			return verdict{}, err
 		}
 	}
@@ -104,9 +104,9 @@ func (r *configReconciler) dropSplitDNS(ctx context.Context, cc *v1alpha1.Cluste
 // removeEntry removes a domain's entry if it is ours. Where the credentials
 // cannot, it asks the user to, since waiting would not help.
 func (r *configReconciler) removeEntry(ctx context.Context, cc *v1alpha1.ClusterConfig, domain string, addresses servicerecords.Range) error {
-	current, err := r.proxies.Tailnet.SplitDNS(ctx, domain)
+	current, err := r.Tailnet.SplitDNS(ctx, domain)
 	if err == nil && len(current) > 0 && allOurs(cc, current, addresses) {
-		err = r.proxies.Tailnet.SetSplitDNS(ctx, domain, nil)
+		err = r.Tailnet.SetSplitDNS(ctx, domain, nil)
 	}
 	if needsUser(err) {
 		r.events.Eventf(cc, nil, corev1.EventTypeWarning, "RemoveSplitDNSByHand", "RemoveSplitDNS",

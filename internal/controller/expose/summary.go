@@ -63,10 +63,9 @@ func (r *configReconciler) writeState(ctx context.Context, before, cc *v1alpha1.
 		state = kube.State{Phase: kube.Progressing, Reason: kube.ReasonRollingOut, Message: "not every Pod of the proxies and the nameserver is up to date and ready"}
 	}
 	state.SetProgress(&cc.Status.Conditions, cc.Generation)
-	if err := kube.PatchStatus(ctx, r.client, before, cc); err != nil {
+	if err := state.Write(ctx, r.Client, r.events, before, cc, before.Status.Conditions); err != nil {
 		return err
 	}
-	state.Announce(r.events, cc, before.Status.Conditions)
 	was := meta.FindStatusCondition(before.Status.Conditions, v1alpha1.ClusterConfigSplitDNSConfigured)
 	now := meta.FindStatusCondition(cc.Status.Conditions, v1alpha1.ClusterConfigSplitDNSConfigured)
 	// An entry that is to be set by hand is no refusal, and an invalid domain has had its Event.

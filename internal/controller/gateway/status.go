@@ -56,11 +56,7 @@ func (r *reconciler) report(ctx context.Context, gw *gatewayv1alpha1.TailnetGate
 		}
 	}
 	state.Set(&gw.Status.Conditions, &gw.Status.ObservedGeneration, gw.Generation)
-	if err := kube.PatchStatus(ctx, r.Client, before, gw); err != nil {
-		return err
-	}
-	state.Announce(r.Events, gw, before.Status.Conditions)
-	return nil
+	return state.Write(ctx, r.Client, r.Events, before, gw, before.Status.Conditions)
 }
 
 // observe notes the replicas in status, and returns the first problem that one reports.

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/coredns-ts/coredns-ts/api/v1alpha1"
-	"github.com/coredns-ts/coredns-ts/internal/config"
 	"github.com/coredns-ts/coredns-ts/internal/contract"
 	"github.com/coredns-ts/coredns-ts/internal/kube"
 	"github.com/coredns-ts/coredns-ts/internal/stock"
@@ -27,7 +26,7 @@ const (
 )
 
 // Setup adds the controller that reports whether each ProxyClass is valid.
-func Setup(mgr ctrl.Manager, _ config.Operator) error {
+func Setup(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).For(&v1alpha1.ProxyClass{}).WithOptions(kube.Options(1)).
 		Complete(reconcile.AsReconciler(mgr.GetClient(), reconciler{mgr.GetClient(), mgr.GetEventRecorder("coredns-ts-operator")}))
 }
@@ -43,12 +42,7 @@ func (r reconciler) Reconcile(ctx context.Context, class *v1alpha1.ProxyClass) (
 		return kube.Result(0, err)
 	}
 	before := class.DeepCopy()
-	state := setStatus(class)
-	err := kube.PatchStatus(ctx, r.client, before, class)
-	if err == nil {
-		state.Announce(r.events, class, before.Status.Conditions)
-	}
-	return kube.Result(0, err)
+	return kube.Result(0, setStatus(class).Write(ctx, r.client, r.events, before, class, before.Status.Conditions))
 }
 
 func setStatus(class *v1alpha1.ProxyClass) kube.State {

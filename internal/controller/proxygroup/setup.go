@@ -9,14 +9,11 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"tailscale.com/kube/kubetypes"
 
 	"github.com/coredns-ts/coredns-ts/api/v1alpha1"
-	"github.com/coredns-ts/coredns-ts/internal/config"
 	"github.com/coredns-ts/coredns-ts/internal/contract"
 	"github.com/coredns-ts/coredns-ts/internal/kube"
 	"github.com/coredns-ts/coredns-ts/internal/stock"
@@ -28,22 +25,17 @@ import (
 // +kubebuilder:rbac:groups=tailscale.com,resources=proxygroups/finalizers,verbs=update
 
 // Setup adds the controllers of ProxyGroup and ProxyGroupPolicy to mgr.
-func Setup(mgr ctrl.Manager, cfg config.Operator, proxies *stock.Manager) error {
+func Setup(mgr ctrl.Manager, proxies *stock.Manager) error {
 	c := mgr.GetClient()
 	policies := ctrl.NewControllerManagedBy(mgr).For(&v1alpha1.ProxyGroupPolicy{}).WithOptions(kube.NewQueue("proxygrouppolicy", kube.ByNamespace).Options())
 	// A group that waits for the Tailscale API must not hold up the others.
 	groups := proxies.Watch(ctrl.NewControllerManagedBy(mgr).For(&v1alpha1.ProxyGroup{}).WithOptions(kube.Options(4)), contract.ParentProxyGroup, &v1alpha1.ProxyGroupList{})
 	return errors.Join(
 		policies.Complete(reconcile.AsReconciler(c, policyReporter{c})),
-		groups.Complete(reconcile.AsReconciler(c, &reconciler{client: c, events: proxies.Events, proxies: proxies, cfg: cfg})))
+		groups.Complete(reconcile.AsReconciler(c, &reconciler{proxies})))
 }
 
-type reconciler struct {
-	client  client.Client
-	events  events.EventRecorder
-	proxies *stock.Manager
-	cfg     config.Operator
-}
+type reconciler struct{ *stock.Manager }
 
 func (r *reconciler) Reconcile(ctx context.Context, group *v1alpha1.ProxyGroup) (ctrl.Result, error) {
 	if group.Refusal() != "" {
@@ -55,7 +47,7 @@ func (r *reconciler) Reconcile(ctx context.Context, group *v1alpha1.ProxyGroup) 
 	case kube.IsStale(err):
 		return kube.Result(0, err)
 	case status.Removed:
-		return kube.Result(0, kube.SetFinalizer(ctx, r.client, group, contract.Finalizer, false))
+		return kube.Result(0, kube.SetFinalizer(ctx, r.Client, group, contract.Finalizer, false))
 	}
 	statusErr := r.updateStatus(ctx, group, func(group *v1alpha1.ProxyGroup) kube.State { return setStatus(group, status, err) })
 	return kube.Result(status.RequeueAfter, errors.Join(err, statusErr))
@@ -63,12 +55,12 @@ func (r *reconciler) Reconcile(ctx context.Context, group *v1alpha1.ProxyGroup) 
 
 func (r *reconciler) run(ctx context.Context, group *v1alpha1.ProxyGroup) (workload.Status, error) {
 	if group.DeletionTimestamp != nil {
-		return r.proxies.Remove(ctx, r.proxiesOf(group))
+		return r.Remove(ctx, r.proxiesOf(group))
 	}
-	if err := kube.SetFinalizer(ctx, r.client, group, contract.Finalizer, true); err != nil {
+	if err := kube.SetFinalizer(ctx, r.Client, group, contract.Finalizer, true); err != nil {
 		return workload.Status{}, err
 	}
-	return r.proxies.Apply(ctx, r.proxiesOf(group))
+	return r.Apply(ctx, r.proxiesOf(group))
 }
 
 func (r *reconciler) proxiesOf(group *v1alpha1.ProxyGroup) stock.Set {
@@ -81,7 +73,7 @@ func (r *reconciler) proxiesOf(group *v1alpha1.ProxyGroup) stock.Set {
 			Replicas: group.ReplicaCount(),
 			Tags:     group.Spec.Tags.Strings(),
 		},
-		ProxyClass:     cmp.Or(group.Spec.ProxyClass, r.cfg.DefaultProxyClass),
+		ProxyClass:     cmp.Or(group.Spec.ProxyClass, r.Config.DefaultProxyClass),
 		NodePortPrefix: group.Name,
 		App:            kubetypes.AppProxyGroupEgress,
 		Config: func(ordinal int32) stock.Config {
@@ -96,9 +88,5 @@ func (r *reconciler) updateStatus(ctx context.Context, group *v1alpha1.ProxyGrou
 	before := group.DeepCopy()
 	state := edit(group)
 	state.Set(&group.Status.Conditions, &group.Status.ObservedGeneration, group.Generation)
-	if err := kube.PatchStatus(ctx, r.client, before, group); err != nil {
-		return err
-	}
-	state.Announce(r.events, group, before.Status.Conditions)
-	return nil
+	return state.Write(ctx, r.Client, r.Events, before, group, before.Status.Conditions)
 }

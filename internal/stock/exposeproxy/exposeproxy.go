@@ -8,6 +8,7 @@ import (
 	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 	"tailscale.com/kube/ingressservices"
 	"tailscale.com/kube/kubetypes"
 
@@ -31,10 +32,7 @@ func Name(replica int) string { return fmt.Sprintf("%s-%d", SetName, replica) }
 
 // Replicas returns how many proxies a ClusterConfig asks for.
 func Replicas(cc *v1alpha1.ClusterConfig) int {
-	if cc.Spec.Replicas == nil {
-		return defaultReplicas
-	}
-	return int(*cc.Spec.Replicas)
+	return int(ptr.Deref(cc.Spec.Replicas, defaultReplicas))
 }
 
 // ClusterIPv4 returns a Service's IPv4 ClusterIP, or the zero Addr.
