@@ -90,7 +90,7 @@ func Run(stop context.Context, config Config, api *rest.Config) (err error) {
 	r.startWatches(ctx)
 	go cores.Govern(ctx)
 	go r.reports.Run(ctx)
-	go r.stale.Loop(ctx, 100*time.Millisecond, 2*surveyPeriod, func() { cores.WithExtra(func() { r.refresh(ctx) }) })
+	go r.stale.Loop(ctx, 100*time.Millisecond, 2*surveyPeriod, func() { r.refresh(ctx) })
 	go r.doubted.Loop(ctx, 200*time.Millisecond, time.Second, func() {
 		cores.WithExtra(r.proxy.Recheck)
 		r.lastRecheck.Store(new(time.Now()))

@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// maxNews is the number of names from which on a whole survey costs little more.
+// maxNews is the number of names above which a whole survey costs little more.
 const maxNews = 256
 
 // news gathers what has changed since the last refresh.

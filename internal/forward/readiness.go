@@ -10,6 +10,7 @@ import (
 	"tailscale.com/types/key"
 
 	"github.com/coredns-ts/coredns-ts/internal/forward/admit"
+	"github.com/coredns-ts/coredns-ts/internal/forward/cores"
 	"github.com/coredns-ts/coredns-ts/internal/forward/fault"
 	"github.com/coredns-ts/coredns-ts/internal/forward/member"
 	"github.com/coredns-ts/coredns-ts/internal/route/gatewayroute"
@@ -38,16 +39,26 @@ type state struct {
 
 // refresh brings the listeners, the report and readiness up to date. It does no I/O that can block.
 func (r *replica) refresh(ctx context.Context) {
-	last, now := r.state.Load(), time.Now()
+	last := r.state.Load()
 	if names := r.news.take(); len(names) > 0 && last.unready == nil && last.listenErr == nil {
 		if report, ok := r.amend(last.report, names); ok {
-			r.reports.Set(report)
-			r.state.Store(&state{at: now, report: report})
+			r.publish(report)
+			r.state.Store(&state{at: time.Now(), report: report})
 			return
 		}
 	}
 	r.nextSurvey.Reset(surveyPeriod)
-	next := &state{at: now}
+	cores.WithExtra(func() { r.survey(ctx, last) })
+}
+
+func (r *replica) publish(report gatewayroute.Report) {
+	search := r.notice(gatewayroute.SearchName(r.config.Gateway))
+	r.reports.Set(report, search.search.ReadsChanges)
+}
+
+// survey is refresh for every route.
+func (r *replica) survey(ctx context.Context, last *state) {
+	next := &state{at: time.Now()}
 	defer func() {
 		if fmt.Sprint(last.unready) != fmt.Sprint(next.unready) {
 			r.config.Log.Info("Readiness changed", "ready", next.unready == nil, "cause", next.unready)
@@ -58,7 +69,7 @@ func (r *replica) refresh(ctx context.Context) {
 	if !r.synced() {
 		next.unready = fault.New(fault.Starting, "waiting to list Pods, Services and ConfigMaps; if this lasts, the log has the API server's answer")
 		next.problem = next.unready
-		r.reports.Set(r.report(nil, nil, next.problem))
+		r.publish(r.report(nil, nil, next.problem))
 		r.stale.Raise()
 		return
 	}
@@ -73,7 +84,7 @@ func (r *replica) refresh(ctx context.Context) {
 		r.config.Log.Error("Cannot listen; trying again", "error", next.listenErr)
 	}
 	next.report = r.report(status.Node, routes, next.problem)
-	r.reports.Set(next.report)
+	r.publish(next.report)
 
 	next.unready = next.problem
 	switch {

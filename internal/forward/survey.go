@@ -55,7 +55,6 @@ func (r *replica) amend(last gatewayroute.Report, names []string) (gatewayroute.
 				return last, false
 			}
 		}
-		// The device comes second: the operator takes a live route without one for a device that has lost its tag.
 		changes.Devices[name] = nil
 		if device, exists := status.Node.Device(name); exists && !isOwn(device, r.config.HostnamePrefix) && search.Finds(device, last.Domain) {
 			changes.Devices[name] = &device

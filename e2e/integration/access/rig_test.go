@@ -98,7 +98,9 @@ func (r *rig) report() {
 	if cm := (&corev1.ConfigMap{}); r.get(gatewayroute.SearchName(r.name), cm) == nil {
 		search, version, err := gatewayroute.ReadSearch(cm)
 		must.Succeed(r, err)
-		report.Search = version
+		if report.Search = version; !search.ReadsChanges {
+			r.Error("the operator does not say that it reads a report's changes")
+		}
 		for _, name := range slices.Sorted(maps.Keys(r.devices)) {
 			if device := (gatewayroute.Device{Name: name, Tags: r.devices[name]}); search.Finds(device, r.domain) {
 				report.Devices = append(report.Devices, device)
@@ -112,7 +114,7 @@ func (r *rig) report() {
 		var reader gatewayroute.Reader
 		stored, _ := reader.Read(cm)
 		if changes := stored.ChangesTo(report); !r.silent[i] && (changes.Len() > 0 || !stored.SameHead(report)) {
-			values, err := reader.Patch(report, changes)
+			values, err := reader.Patch(report, changes, true)
 			must.Succeed(r, err)
 			if values[gatewayroute.KeyReport] == nil {
 				values[gatewayroute.KeyReport] = cm.BinaryData[gatewayroute.KeyReport]

@@ -124,7 +124,7 @@ func TestOneMoreDeviceIsReportedAsAChange(t *testing.T) {
 	}
 	counts(200, 200)
 	// A new search has the report written whole, so that no earlier changes count.
-	r.update(&corev1.ConfigMap{ObjectMeta: r.meta(gatewayroute.SearchName(gatewayName)), Data: map[string]string{gatewayroute.KeySearch: `{"patterns":["build-1*"]}`}})
+	r.update(&corev1.ConfigMap{ObjectMeta: r.meta(gatewayroute.SearchName(gatewayName)), Data: map[string]string{gatewayroute.KeySearch: `{"patterns":["build-1*"],"readsChanges":true}`}})
 	base := counts(111, 200)
 
 	r.tailnet.AddStandIns([]string{"build-1000", "laptop"})

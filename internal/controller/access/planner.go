@@ -37,9 +37,14 @@ type controllers struct {
 
 // planGateway writes only the search ConfigMap, and hands the rest to the writers.
 func (c *controllers) planGateway(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	done := false
+	defer func() {
+		if !done { // The changes that this plan took are lost, also in a panic.
+			c.board.touch(req.Name, "")
+		}
+	}()
 	in, next, err := c.plan(ctx, req.Name)
 	if err != nil {
-		c.board.touch(req.Name, "")
 		return reconcile.Result{}, err
 	}
 	took := time.Since(in.Now)
@@ -54,6 +59,7 @@ func (c *controllers) planGateway(ctx context.Context, req reconcile.Request) (r
 	}
 
 	services, accesses := c.board.post(req.Name, posted{Plan: next, exists: in.Gateway != nil, replicas: in.Replicas, took: took})
+	done = true
 	for _, service := range services {
 		c.services.Add(c.inNamespace(service))
 	}
@@ -72,7 +78,7 @@ func (c *controllers) plan(ctx context.Context, name string) (plan.Input, plan.P
 	touched, only := c.board.takeTouched(name) // First, so that the cache shows at least these changes.
 	in, err := c.read(ctx, name)
 	if only && err == nil {
-		if err = c.readRoutes(ctx, &in, touched); err == nil {
+		if err = c.readTouched(ctx, &in, touched); err == nil {
 			if next, amended := plan.Amend(in, touched); amended {
 				return in, next, nil
 			}
@@ -84,7 +90,7 @@ func (c *controllers) plan(ctx context.Context, name string) (plan.Input, plan.P
 	return in, plan.Make(in), nil
 }
 
-func (c *controllers) readRoutes(ctx context.Context, in *plan.Input, services []string) (failure error) {
+func (c *controllers) readTouched(ctx context.Context, in *plan.Input, services []string) (failure error) {
 	for _, service := range services {
 		svc, err := kube.Find[corev1.Service](ctx, c.client, c.namespace, service)
 		if failure = errors.Join(failure, err); svc != nil {

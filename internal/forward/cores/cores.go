@@ -22,7 +22,7 @@ const (
 	calmPeriods = 20
 )
 
-// claims decide the number of cores. The first claim to all of them is Govern's.
+// claims decide the number of cores. The program starts with a claim to all, which Govern gives up when it is calm.
 var claims = struct {
 	sync.Mutex
 	all, extra int

@@ -84,8 +84,8 @@ type Stream struct {
 	handshake time.Duration
 }
 
-// UsefulBuffer is the send buffer that fills the path to the target at several Gbit/s, for one of
-// so many large uploads. More only queues in WireGuard and at the target, until that drops it.
+// UsefulBuffer is the send buffer that fills the path to the target at several Gbit/s. More only queues
+// in WireGuard and at the target, until that drops it. So on short paths all large uploads share one amount.
 func (s *Stream) UsefulBuffer(uploads int) int {
 	const shared, least, bytesPerSecond = 4 << 20, 1 << 20, 500 << 20
 	size := min(max(shared/max(uploads, 1), least, int(s.handshake.Seconds()*bytesPerSecond)), MaxBuffer)

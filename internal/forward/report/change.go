@@ -13,7 +13,7 @@ const (
 	same change = iota
 	// flap is for targets that have been online before, and now come and go.
 	flap
-	news
+	urgent
 )
 
 // history holds the Services whose target was reported online, and has been away but not missing since.
@@ -32,14 +32,14 @@ func (h history) note(before gatewayroute.Report, changes gatewayroute.Changes) 
 // judge takes the changes between two reports.
 func (h history) judge(before, after gatewayroute.Report, changes gatewayroute.Changes) change {
 	if !before.SameHead(after) || len(changes.Devices) > 0 {
-		return news
+		return urgent
 	}
 	result := same
 	for service, now := range changes.Routes {
 		old := before.Route(service)
 		if old == nil || now == nil || old.Version != now.Version || !maps.EqualFunc(old.Addresses, now.Addresses, onlyFlaps) ||
 			!onlyFlaps(old.Target, now.Target) || old.Target != now.Target && old.Target != gatewayroute.TargetOnline && !h[service] {
-			return news
+			return urgent
 		}
 		result = flap
 	}

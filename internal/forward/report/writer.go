@@ -27,12 +27,13 @@ type Writer struct {
 	name       string
 	log        *slog.Logger
 	wake       watch.Signal
-	// news paces all writes, and flaps those that only say that a target went on or off line.
-	news, flaps *rate.Limiter
-	history     history
+	// writes paces urgent changes, and flaps those that only say that a target went on or off line.
+	writes, flaps *rate.Limiter
+	history       history
 
-	mu     sync.Mutex
-	wanted *gatewayroute.Report
+	mu      sync.Mutex
+	wanted  *gatewayroute.Report
+	inParts bool
 	// stored is nil while there is no ConfigMap.
 	stored *gatewayroute.Report
 	// version is the resource version at which reader found stored.
@@ -44,15 +45,15 @@ type Writer struct {
 func NewWriter(configMaps corev1client.ConfigMapInterface, pod string, log *slog.Logger) *Writer {
 	return &Writer{
 		configMaps: configMaps, name: gatewayroute.ReportName(pod), log: log, wake: watch.NewSignal(), history: history{},
-		news: rate.NewLimiter(1, 20), flaps: rate.NewLimiter(rate.Every(30*time.Second), 6),
+		writes: rate.NewLimiter(1, 20), flaps: rate.NewLimiter(rate.Every(30*time.Second), 6),
 	}
 }
 
-// Set never blocks. The caller must not change the report afterwards.
-func (w *Writer) Set(report gatewayroute.Report) {
+// Set never blocks. The caller must not change the report afterwards. inParts is the Search's ReadsChanges.
+func (w *Writer) Set(report gatewayroute.Report, inParts bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.wanted = &report
+	w.wanted, w.inParts = &report, inParts
 	w.wake.Raise()
 }
 
@@ -75,8 +76,7 @@ func (w *Writer) Observe(cm *corev1.ConfigMap) {
 // Run writes until ctx ends.
 func (w *Writer) Run(ctx context.Context) {
 	w.wake.Loop(ctx, 50*time.Millisecond, 2*time.Second, func() {
-		var err error
-		if cores.WithExtra(func() { err = w.write(ctx, time.Now()) }); err != nil && ctx.Err() == nil {
+		if err := w.write(ctx, time.Now()); err != nil && ctx.Err() == nil {
 			w.log.Error("Cannot write the report; serving on, and trying again", "configMap", w.name, "error", err)
 			watch.Sleep(ctx, 2*time.Second)
 		}
@@ -84,32 +84,38 @@ func (w *Writer) Run(ctx context.Context) {
 }
 
 // write stores the wanted report, if it is due.
-func (w *Writer) write(ctx context.Context, now time.Time) error {
+func (w *Writer) write(ctx context.Context, now time.Time) (err error) {
 	w.mu.Lock()
-	stored, wanted, reader, version := w.stored, w.wanted, w.reader, w.version
+	stored, wanted, inParts, reader, version := w.stored, w.wanted, w.inParts, w.reader, w.version
 	w.mu.Unlock()
-	if wanted == nil || stored == nil {
+	if wanted == nil || stored == nil || stored == wanted {
 		return nil
 	}
-	changes := stored.ChangesTo(*wanted)
-	switch kind := w.history.judge(*stored, *wanted, changes); {
-	case kind == same:
-	case kind == flap && w.flaps.AllowN(now, 1), kind == news && w.news.AllowN(now, 1):
-		values, err := reader.Patch(*wanted, changes)
-		if err != nil {
-			return err
+	var (
+		changes gatewayroute.Changes
+		kind    change
+		values  map[string][]byte
+	)
+	cores.WithExtra(func() {
+		changes = stored.ChangesTo(*wanted)
+		if kind = w.history.judge(*stored, *wanted, changes); kind == flap && w.flaps.AllowN(now, 1) || kind == urgent && w.writes.AllowN(now, 1) {
+			values, err = reader.Patch(*wanted, changes, inParts)
 		}
+	})
+	if err != nil || kind != same && values == nil {
+		return err
+	}
+	if values != nil {
 		if version, err = w.send(ctx, values); err != nil {
 			return err
 		}
 		w.history.note(*stored, changes)
-	default:
-		return nil
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.version == version { // The next report may come from this one by With, which makes comparing them quick.
-		w.stored = wanted
+	// Changes that met another base count for nothing, and the next pass sees that in stored.
+	if w.version == version && (values[gatewayroute.KeyReport] != nil || w.reader.SameBase(reader)) {
+		w.stored = wanted // The next report may come from this one by With, which makes comparing them quick.
 	}
 	return nil
 }

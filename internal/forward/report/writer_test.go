@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"testing"
 	"time"
 
@@ -39,7 +40,7 @@ func TestOnlyFlappingWaits(t *testing.T) {
 		for _, edit := range edits {
 			edit(&report)
 		}
-		w.Set(report)
+		w.Set(report, true)
 		now = now.Add(time.Second)
 		before := api.writes
 		if err := w.write(t.Context(), now); err != nil {
@@ -88,5 +89,49 @@ func TestOnlyFlappingWaits(t *testing.T) {
 	}
 	if w.Observe(empty); !set(online) {
 		t.Error("an emptied ConfigMap is not filled again")
+	}
+}
+
+func large(routes int) gatewayroute.Report {
+	report := gatewayroute.Report{PodUID: "1", Routes: map[string]gatewayroute.RouteStatus{}}
+	for i := range routes {
+		report.Routes[fmt.Sprint(i)] = gatewayroute.RouteStatus{Version: "1"}
+	}
+	return report
+}
+
+func TestTheStoredReportEndsAsTheWantedOne(t *testing.T) {
+	for name, tc := range map[string]struct {
+		inParts bool
+		// unseen is what the ConfigMap comes to hold behind the Writer's back.
+		unseen    *gatewayroute.Report
+		wantParts bool
+	}{
+		"as a change":                     {inParts: true, wantParts: true},
+		"whole for an older operator":     {},
+		"after a write that got no reply": {inParts: true, unseen: &gatewayroute.Report{PodUID: "1", Problem: &gatewayroute.Problem{}}},
+		"after an older report":           {inParts: true, unseen: new(large(99)), wantParts: true},
+	} {
+		api := &oneConfigMap{}
+		w := NewWriter(api, "pod", nil)
+		w.Observe(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{ResourceVersion: "0"}})
+		store := func(report gatewayroute.Report) {
+			w.Set(report, tc.inParts)
+			for range 2 {
+				if err := w.write(t.Context(), time.Now()); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+		if store(large(100)); tc.unseen != nil {
+			api.data[gatewayroute.KeyReport], _ = tc.unseen.Encode()
+		}
+		store(large(101))
+		if got, err := gatewayroute.ReadReport(&corev1.ConfigMap{BinaryData: api.data}); err != nil || !reflect.DeepEqual(got, large(101)) {
+			t.Errorf("%s: the report has %d routes and the problem %v (%v)", name, len(got.Routes), got.Problem, err)
+		}
+		if inParts := api.data[gatewayroute.KeyChanges] != nil; inParts != tc.wantParts {
+			t.Errorf("%s: stored in parts: %v, want %v", name, inParts, tc.wantParts)
+		}
 	}
 }

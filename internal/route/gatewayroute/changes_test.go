@@ -42,7 +42,7 @@ func store(t *testing.T, cm *corev1.ConfigMap, report Report) (whole bool) {
 	t.Helper()
 	var writer Reader
 	stored, _ := writer.Read(cm)
-	patch, err := writer.Patch(report, stored.ChangesTo(report))
+	patch, err := writer.Patch(report, stored.ChangesTo(report), true)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -44,12 +44,16 @@ func (r *Reader) Read(cm *corev1.ConfigMap) (report Report, err error) {
 	return r.last, err
 }
 
-// Patch returns the values with which the ConfigMap holds a Report that differs by
-// some changes from the one that was last read. Nil removes a key.
-func (r *Reader) Patch(report Report, changes Changes) (map[string][]byte, error) {
+// SameBase reports whether two Readers last found the same value for KeyReport.
+func (r *Reader) SameBase(other Reader) bool { return r.digest == other.digest }
+
+// Patch returns the values with which the ConfigMap holds a Report that differs by some
+// changes from the one that was last read. Nil removes a key. inParts allows KeyChanges.
+func (r *Reader) Patch(report Report, changes Changes, inParts bool) (map[string][]byte, error) {
 	// Each write repeats all changes since KeyReport was written, so a small report is always written whole.
 	const routesPerChange = 32
-	if all := r.last.With(changes).Later; r.digest != "" && r.last.SameHead(report) && all.Len() <= len(r.last.Routes)/routesPerChange {
+	all := r.last.With(changes).Later
+	if inParts && r.digest != "" && r.last.SameHead(report) && all.Len() <= len(r.last.Routes)/routesPerChange {
 		text, err := json.Marshal(storedChanges{r.digest, all})
 		return map[string][]byte{KeyChanges: text}, err
 	}

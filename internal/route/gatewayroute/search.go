@@ -24,6 +24,8 @@ type Search struct {
 	// Patterns are short or full names in canonical form, with "*" in their first label.
 	Patterns []string `json:"patterns,omitempty"`
 	Tags     []string `json:"tags,omitempty"`
+	// ReadsChanges says that the operator reads KeyChanges. One that does not writes the Search anew without it.
+	ReadsChanges bool `json:"readsChanges,omitempty"`
 }
 
 // ReadSearch returns the Search in a ConfigMap, and a version for the Report to name.

@@ -13,7 +13,7 @@ import (
 	"github.com/coredns-ts/coredns-ts/internal/route/gatewayroute"
 )
 
-// MaxAmended is the number of routes from which on a whole plan costs little more.
+// MaxAmended is the number of routes above which a whole plan costs little more.
 const MaxAmended = 256
 
 // Amend is Make for the commonest change: devices come and go, and their routes are written
@@ -23,10 +23,10 @@ const MaxAmended = 256
 // It reports false if the change could affect any other route. Make must then follow.
 func Amend(in Input, touched []string) (Plan, bool) {
 	whole := in.Ledger.whole
-	if whole == nil || whole.tangled || !whole.sameSetting(in) {
+	if whole == nil || whole.unamendable || !whole.sameSetting(in) {
 		return Plan{}, false
 	}
-	whole.tangled = true // Until the end, since a failure leaves it half changed.
+	whole.unamendable = true // Until the end, since a failure leaves it half changed.
 	scope, ok := whole.scopeOf(in, touched)
 	if !ok {
 		return Plan{}, false
@@ -51,9 +51,9 @@ func Amend(in Input, touched []string) (Plan, bool) {
 	out := Plan{Scope: slices.AppendSeq([]string{}, maps.Keys(scope)), Routes: part.finishRoutes(), Statuses: maps.Clone(whole.statuses)}
 	for _, w := range wants {
 		part.judge(w)
-		affected[w.request], part.tangled = true, part.tangled || w.subdomains
+		affected[w.request], part.unamendable = true, part.unamendable || w.subdomains
 	}
-	if part.tangled || blockEnd(part.pool.next) != blockEnd(whole.pool.next) {
+	if part.unamendable || blockEnd(part.pool.next) != blockEnd(whole.pool.next) {
 		return Plan{}, false
 	}
 	for r := range affected {
@@ -172,7 +172,7 @@ func (p *planner) join(part *planner, out Plan) {
 	maps.Copy(p.drafts, part.drafts)
 	maps.Copy(p.Ledger.loans, ledger.loans)
 	maps.Copy(p.Ledger.readings, ledger.readings)
-	p.Ledger.next, p.pool, p.total, p.again, p.statuses, p.tangled = ledger.next, part.pool, part.total, part.again, out.Statuses, false
+	p.Ledger.next, p.pool, p.total, p.again, p.statuses, p.unamendable = ledger.next, part.pool, part.total, part.again, out.Statuses, false
 }
 
 // forget puts a request's wants for some names back to what its access lists, and reports whether it had any.

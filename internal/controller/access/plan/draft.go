@@ -65,7 +65,7 @@ func (p *planner) readRoutes() {
 		d.Name = d.stored.Name
 		for _, port := range svc.Spec.Ports {
 			if listen := listenPort(port); p.pool.taken[listen] {
-				d.Surrendered, p.tangled = append(d.Surrendered, listen), true
+				d.Surrendered, p.unamendable = append(d.Surrendered, listen), true
 			} else if listen != 0 {
 				p.pool.taken[listen] = true
 				d.ports[keyOf(port)] = &draftPort{listen: listen}

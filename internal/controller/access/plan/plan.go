@@ -25,7 +25,7 @@ const (
 	Rest = 2 * time.Minute
 )
 
-// Input is the cluster as the cache shows it. Make changes none of it.
+// Input is the cluster as the cache shows it. Make changes none of it, and Amend only the Ledger.
 type Input struct {
 	Now time.Time
 	// Name is the gateway's. Gateway is nil if it is missing or being deleted.
@@ -42,7 +42,7 @@ type Input struct {
 	Namespaces map[string]labels.Set
 	// Replicas are the gateway's serving Pods.
 	Replicas []Replica
-	// Services and Slices are all that the plugin would read in Namespace.
+	// Services and Slices are all that the plugin would read in Namespace, or for Amend the touched ones.
 	Services []*corev1.Service
 	Slices   []*discoveryv1.EndpointSlice
 	// Search is the gateway's search ConfigMap, or nil.
@@ -104,8 +104,8 @@ type planner struct {
 	wildcards map[string][]*want
 	requests  []*request
 	statuses  map[types.NamespacedName]Status
-	// tangled is set if routes compete for a listen port or for room, so that none can be amended alone.
-	tangled bool
+	// unamendable is set if the next plan must be whole, as when routes compete for a listen port or for room.
+	unamendable bool
 }
 
 func newPlanner(in Input) *planner {
@@ -140,7 +140,7 @@ func Make(in Input) Plan {
 	}
 	out.Search, out.Ledger = p.searchToWrite(searchMap), p.ledger()
 	out.Ledger.whole, out.Used, out.Again = p, p.total, p.again
-	p.Ledger, p.statuses, p.tangled = out.Ledger, out.Statuses, p.tangled || p.Frozen || out.Search != nil
+	p.Ledger, p.statuses, p.unamendable = out.Ledger, out.Statuses, p.unamendable || p.Frozen || out.Search != nil
 	return out
 }
 

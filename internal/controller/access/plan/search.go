@@ -59,7 +59,7 @@ func (p *planner) finishSearch(requests []*request) *corev1.ConfigMap {
 	for _, r := range requests {
 		all.Patterns, all.Tags = append(all.Patterns, r.search.Patterns...), append(all.Tags, r.search.Tags...)
 	}
-	encoded, _ := json.Marshal(gatewayroute.Search{Patterns: sortedSet(all.Patterns), Tags: sortedSet(all.Tags)})
+	encoded, _ := json.Marshal(gatewayroute.Search{Patterns: sortedSet(all.Patterns), Tags: sortedSet(all.Tags), ReadsChanges: true})
 	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: gatewayroute.SearchName(p.Name)}}
 	if p.Search != nil {
 		cm = p.Search.DeepCopy()

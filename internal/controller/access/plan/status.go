@@ -134,7 +134,7 @@ func (p *planner) judge(w *want) {
 	if reason, message := p.verdict(w); reason != "" {
 		w.verdicts[w] = v1alpha1.Problem{Name: w.name, Reason: reason, Message: message}
 	}
-	p.tangled = p.tangled || w.overLimit != ""
+	p.unamendable = p.unamendable || w.overLimit != ""
 }
 
 // verdict returns the problem of one want, Progressing, or nothing.
