@@ -106,7 +106,7 @@ var sizes = map[string]size{
 		tries: 10, spacing: 9 * time.Second, services: 999, rounds: 3, singles: 3, rest: 30 * time.Second,
 		names: 1000, manyNames: 10_000, queryRounds: 7, queryTime: 3 * time.Second,
 		groups: 10, groupSize: egressproxy.MaxEntries, unrelated: 10_000, entries: []int{100, egressproxy.MaxEntries},
-		pathRounds: 5, impairedRounds: 2, pathTime: 2 * time.Second, impairedTime: 4 * time.Second, sustained: 3 * time.Minute,
+		pathRounds: 11, impairedRounds: 3, pathTime: 2 * time.Second, impairedTime: 4 * time.Second, sustained: 3 * time.Minute,
 		idle: 10_000, flows: 2000, devices: 2000, pods: 10_000,
 	},
 }
