@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -18,6 +19,8 @@ const (
 	period = 100 * time.Millisecond
 	// Above busy, one core holds traffic up. Below calm, it has room to spare. Both are in cores.
 	busy, calm = 0.9, 0.7
+	// Below working, data piles up because it comes in bursts, and not for want of a core.
+	working = 0.4
 	// calmPeriods keeps a load that comes in bursts from meeting one core at each burst.
 	calmPeriods = 20
 )
@@ -44,10 +47,15 @@ func Govern(ctx context.Context) {
 		case <-ticker.C:
 		}
 		now, total := time.Now(), cpuTime()
-		g.observe((total - spent).Seconds() / now.Sub(since).Seconds())
+		g.observe((total-spent).Seconds()/now.Sub(since).Seconds(), behind.Swap(false))
 		since, spent = now, total
 	}
 }
+
+var behind atomic.Bool
+
+// Behind says that data has piled up between two steps that could run side by side.
+func Behind() { behind.Store(true) }
 
 // WithAll runs work with every core, for code that sizes itself by their number.
 func WithAll(work func()) { with(&claims.all, work) }
@@ -77,12 +85,13 @@ type governor struct {
 	calmFor int
 }
 
-// observe takes the cores that were in use during one period.
-func (g *governor) observe(used float64) {
-	if g.calmFor++; used >= calm {
+// observe takes the cores that were in use during one period, and whether Behind was called in it.
+func (g *governor) observe(used float64, behind bool) {
+	pressed := used > busy || behind && used > working
+	if g.calmFor++; pressed || used >= calm {
 		g.calmFor = 0
 	}
-	if used > busy {
+	if pressed {
 		g.widen()
 	} else if g.wide && g.calmFor >= calmPeriods {
 		g.wide = false

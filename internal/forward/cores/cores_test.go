@@ -43,9 +43,20 @@ func TestCoresFollowTheLoad(t *testing.T) {
 		{"just after it", 0, 1, every},
 	} {
 		for range step.periods {
-			g.observe(step.used)
+			g.observe(step.used, false)
 		}
 		expect(t, step.when, step.want)
+	}
+}
+
+func TestAPileOfDataGetsAllCoresOnlyUnderLoad(t *testing.T) {
+	every, g := all(t), governor{wide: true, calmFor: calmPeriods}
+	defer g.widen()
+	g.observe(0.1, true)
+	expect(t, "after a burst", 1)
+	for range 2 * calmPeriods {
+		g.observe(0.5, true)
+		expect(t, "during a download", every)
 	}
 }
 
@@ -53,7 +64,7 @@ func TestLongWorkBorrowsCores(t *testing.T) {
 	every, g := all(t), governor{wide: true, calmFor: calmPeriods}
 	defer g.widen()
 	WithExtra(func() { expect(t, "in long work under load", every) })
-	g.observe(0)
+	g.observe(0, false)
 	WithExtra(func() {
 		expect(t, "in long work", 2)
 		WithAll(func() { expect(t, "in work that counts them", every) })

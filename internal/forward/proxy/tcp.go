@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/coredns-ts/coredns-ts/internal/forward/cores"
 	"github.com/coredns-ts/coredns-ts/internal/forward/fault"
 	"github.com/coredns-ts/coredns-ts/internal/forward/member"
 	"github.com/coredns-ts/coredns-ts/internal/forward/sniff"
@@ -180,6 +181,9 @@ func (c *session) download(client *net.TCPConn, target *member.Stream) error {
 	for target.AwaitReadable(c.ctx) {
 		buf := buffers.Get().(*buffer)
 		n, readErr := target.Read(buf[:])
+		if n == len(buf) { // Decrypting can go on while this is written.
+			cores.Behind()
+		}
 		var err error
 		switch {
 		case n == 0:
