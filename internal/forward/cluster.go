@@ -109,7 +109,7 @@ func (r *replica) updateNotice(before, after *notice) {
 	if r.notices.byName[name] = after; after == nil {
 		delete(r.notices.byName, name)
 	}
-	// Most changes are to a report's routes, and a refresh looks at every route.
+	// Most changes are to a report's routes, and a survey looks at every route.
 	if before == nil || after == nil || before.searchVersion != after.searchVersion || !reflect.DeepEqual(before.report, after.report) {
 		r.changed()
 	}

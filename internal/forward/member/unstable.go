@@ -31,22 +31,24 @@ type nameIndex interface {
 func internalsOf(server *tsnet.Server) (in internals, err error) {
 	sys := server.Sys()
 	in.engine, in.tun = sys.Engine.Get(), sys.Tun.Get()
-	if in.backend, err = field[ipnlocal.LocalBackend](reflect.ValueOf(server), "lb"); err != nil {
-		return in, err
+	backend := field[*ipnlocal.LocalBackend](reflect.ValueOf(server), "lb")
+	if backend == nil || *backend == nil {
+		return in, fmt.Errorf("this version of tailscale.com has no %T named lb in %T", in.backend, server)
 	}
+	in.backend = *backend
 	if _, ok := in.backend.NodeBackend().(nameIndex); !ok {
 		return in, fmt.Errorf("this version of tailscale.com has no NodeByName in %T", in.backend.NodeBackend())
 	}
 	return in, nil
 }
 
-// field reads an unexported field of type *T from a pointer to a struct.
-func field[T any](owner reflect.Value, name string) (*T, error) {
+// field points to an unexported field of a struct, given a pointer to that. It returns nil if there is none of that name and type.
+func field[T any](owner reflect.Value, name string) *T {
 	value := owner.Elem().FieldByName(name)
-	if !value.IsValid() || value.Type() != reflect.TypeFor[*T]() || value.IsNil() {
-		return nil, fmt.Errorf("this version of tailscale.com has no %s named %s in %s", reflect.TypeFor[*T](), name, owner.Type())
+	if !value.IsValid() || value.Type() != reflect.TypeFor[T]() {
+		return nil
 	}
-	return (*T)(value.UnsafePointer()), nil
+	return (*T)(value.Addr().UnsafePointer())
 }
 
 // nodeNamed finds a device in the backend's own index, which is never behind.
@@ -87,11 +89,7 @@ func interceptInbound(server *tsnet.Server, wanted func(*packet.Parsed) bool) {
 
 // filterFlags returns what the packet filter logs, or nil if this version of tailscale.com keeps that elsewhere.
 func filterFlags(tun *tstun.Wrapper) *filter.RunFlags {
-	value := reflect.ValueOf(tun).Elem().FieldByName("filterFlags")
-	if !value.IsValid() || value.Type() != reflect.TypeFor[filter.RunFlags]() {
-		return nil
-	}
-	return (*filter.RunFlags)(value.Addr().UnsafePointer())
+	return field[filter.RunFlags](reflect.ValueOf(tun), "filterFlags")
 }
 
 type hookedStore struct {

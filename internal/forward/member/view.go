@@ -56,10 +56,15 @@ func (n *Node) DNS() *DNS {
 
 // Addresses returns those of the device with a full name, or nil if there is none.
 func (n *Node) Addresses(name string) []netip.Addr {
-	if node, ok := n.nodeNamed(name); ok && canonical(node.Name()) == name {
+	if node, ok := n.withFullName(name); ok {
 		return addressesOf(node)
 	}
 	return nil
+}
+
+func (n *Node) withFullName(name string) (tailcfg.NodeView, bool) {
+	node, ok := n.nodeNamed(name)
+	return node, ok && canonical(node.Name()) == name
 }
 
 // Devices returns every peer and every record of the control server, in no order.
@@ -81,7 +86,7 @@ func (n *Node) Devices() []gatewayroute.Device {
 
 // Device returns the one of Devices that has a full name.
 func (n *Node) Device(name string) (gatewayroute.Device, bool) {
-	if node, ok := n.nodeNamed(name); ok && canonical(node.Name()) == name {
+	if node, ok := n.withFullName(name); ok {
 		if _, isPeer := n.backend.PeerByID(node.ID()); !isPeer {
 			return gatewayroute.Device{}, false
 		}

@@ -102,19 +102,24 @@ func (p *planner) scopeOf(in Input, touched []string) (scope map[string]string, 
 			return nil, false
 		}
 	}
+	if len(scope) > MaxAmended {
+		return nil, false
+	}
 	for service, name := range scope {
-		d := p.drafts[service]
-		if len(scope) > MaxAmended || service != ServiceName(p.Name, name) || !p.standsAlone(service, name) || d != nil && d.live != nil && !p.isPlain(d.live, name) {
+		if service != ServiceName(p.Name, name) || !p.standsAlone(service, name) {
+			return nil, false
+		}
+		if d := p.drafts[service]; d != nil && d.live != nil && (d.stored.Name != name || !p.isPlain(d.live, name)) {
 			return nil, false
 		}
 	}
 	return scope, true
 }
 
-// isPlain reports whether a Service is the gateway's route for a name, and publishes nothing else.
+// isPlain reports whether a Service is the gateway's, and publishes nothing but a name.
 func (p *planner) isPlain(svc *corev1.Service, name string) bool {
 	exact, wildcard, _ := route.NamesOf(svc)
-	return svc.Labels[gatewayroute.LabelGateway] == p.Name && p.readingOf(svc).stored.Name == name && (exact == "" || exact == name) && wildcard == ""
+	return svc.Labels[gatewayroute.LabelGateway] == p.Name && (exact == "" || exact == name) && wildcard == ""
 }
 
 // standsAlone reports whether a name is a device's that no other Service carries, and no wildcard of ours covers.
@@ -153,8 +158,9 @@ func (p *planner) split(in Input, touched []string, scope map[string]string) *pl
 		}
 	}
 	in.Replicas = slices.Clone(in.Replicas)
+	services, names := slices.Collect(maps.Keys(scope)), slices.Collect(maps.Values(scope))
 	for i, replica := range in.Replicas {
-		in.Replicas[i].Report = replica.Report.Only(slices.Collect(maps.Keys(scope)), slices.Collect(maps.Values(scope)))
+		in.Replicas[i].Report = replica.Report.Only(services, names)
 	}
 	part := newPlanner(in)
 	part.search, part.pool, part.used, part.total, part.again = p.search, p.pool, p.used, p.total, p.again
